@@ -1,0 +1,1 @@
+"""All RabbitMQ I/O: connections, topology, publishing, log reading and leadership."""

@@ -1,0 +1,1 @@
+"""covey: a cluster runtime for GPU machines."""

@@ -1,0 +1,1 @@
+"""The node runtime: launching, supervision, output and devices on one machine."""

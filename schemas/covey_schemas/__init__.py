@@ -1,0 +1,1 @@
+"""Messages, the job specification and routing keys: all that crosses the broker."""
