@@ -1,0 +1,42 @@
+# Every target sets up what it needs in .venv, without root.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+export PATH := $(BIN):$(PATH)
+
+# Extra arguments for pytest, as in `make test ARGS="-k retry"`.
+ARGS ?=
+
+.PHONY: demo test test-all lint lock
+
+demo: $(VENV)/.installed
+	bash examples/demo.sh
+
+test: $(VENV)/.installed
+	$(VENV)/bin/pytest -m "not full" $(ARGS)
+
+test-all: $(VENV)/.frameworks
+	$(VENV)/bin/pytest $(ARGS)
+
+lint: $(VENV)/.installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+lock: $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet uv
+	$(VENV)/bin/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+		--custom-compile-command "make lock" --quiet --output-file requirements-dev.lock $(ARGS)
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: requirements-dev.lock pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --requirement requirements-dev.lock
+	$(VENV)/bin/pip install --quiet --no-deps --editable .
+	touch $@
+
+$(VENV)/.frameworks: Makefile | $(VENV)/.installed
+	$(VENV)/bin/pip install --quiet torch==2.13.0
+	touch $@

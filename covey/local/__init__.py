@@ -1,0 +1,1 @@
+"""The embedded cluster: a private RabbitMQ, the services and a node, under one supervisor."""

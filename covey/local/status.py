@@ -1,0 +1,51 @@
+"""How the local cluster is doing, told from its home and the process table alone."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from covey.local.state import read_state
+
+Phase = Literal["up", "starting", "restarting", "unsupervised", "down"]
+
+
+class Status(msgspec.Struct, frozen=True):
+    state: Phase
+    home: str
+    broker: str | None
+    """The broker's URL, without its credentials."""
+    node: str | None
+    parts: list[str]
+    pids: dict[str, int | None]
+    restarts: dict[str, int]
+
+
+def read_status(home: Path) -> Status:
+    pids: dict[str, int | None] = dict.fromkeys(
+        ("supervisor", "epmd", "broker", "services", "node")
+    )
+    state = read_state(home)
+    if state is None or not state.has_processes():
+        return Status("down", str(home), None, None, [], pids, {})
+    pids |= {part: state.pid(part) for part in state.plan.parts}
+    phase: Phase = "unsupervised"
+    if state.supervisor.is_running():
+        pids["supervisor"] = state.supervisor.pid
+        if not (home / "ready").exists():
+            phase = "starting"
+        else:
+            phase = "up" if all(pids[part] for part in state.plan.parts) else "restarting"
+    broker = without_credentials(state.url) if state.url else None
+    parts = ["supervisor", *state.plan.parts]
+    return Status(phase, str(home), broker, state.plan.node, parts, pids, state.exits)
+
+
+def without_credentials(urls: str) -> str:
+    """Cuts at the last `@` of each URL, so that even a badly quoted password stays hidden."""
+    shown = []
+    for url in re.split(r",\s*(?=\w+://)", urls):
+        scheme, separator, rest = url.partition("://") if "://" in url else ("", "", url)
+        shown.append(scheme + separator + rest.rpartition("@")[2])
+    return ",".join(shown)

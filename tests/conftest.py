@@ -1,0 +1,63 @@
+"""Real brokers and clusters, shared between tests because a broker takes seconds to start."""
+
+import os
+
+import pika
+import pytest
+
+from covey.local.broker import Broker
+from covey.local.download import fetch_rabbitmq
+from tests.harness import Cluster
+
+DURABLE_QUEUES = ("covey.log", "covey.key")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+def pytest_configure():
+    for name in [name for name in os.environ if name.startswith("COVEY_")]:
+        del os.environ[name]
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, and --no-skips forbids that.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """An embedded cluster with one node, `main`. Tests leave it as they found it."""
+    with Cluster(tmp_path_factory.mktemp("cluster") / "home") as cluster:
+        cluster.covey("up", "--name", "main", "--cpus", "8", "--memory", "8GiB")
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """A bare RabbitMQ with MQTT, standing for one that covey did not start."""
+    with Broker(tmp_path_factory.mktemp("broker"), fetch_rabbitmq(print)) as broker:
+        yield broker
+
+
+@pytest.fixture
+def blank(broker, tmp_path_factory):
+    """A new home on the bare broker, with no history and nothing started."""
+    with pika.BlockingConnection(pika.URLParameters(broker.url)) as connection:
+        channel = connection.channel()
+        for queue in DURABLE_QUEUES:
+            channel.queue_delete(queue)
+    with Cluster(tmp_path_factory.mktemp("blank") / "home", broker.url) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def fresh(blank):
+    """`blank` with the services answering and no nodes. A silent node is lost after 3 s."""
+    blank.env["COVEY_NODE_TIMEOUT"] = "3"
+    blank.services = blank.start_service("all")
+    blank.wait_for_services()
+    return blank
