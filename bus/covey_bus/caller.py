@@ -1,0 +1,205 @@
+"""Commands and queries as calls that return their answer, across lost connections."""
+
+import asyncio
+import itertools
+import os
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+from covey_bus.connection import Connection, Delivery, Refused
+from covey_bus.urls import LoginRefused
+from covey_schemas import keys, limits, wire
+from covey_schemas.base import NODE, Command, Event, Query
+from covey_schemas.errors import CoveyError, Unavailable, UsageError
+
+T = TypeVar("T")
+
+TIMEOUT = 15.0
+_ASK_AGAIN_SECONDS = 3.0
+_LONGEST_PAUSE = 1.0
+_FORBIDDEN = 403
+
+
+class Caller:
+    """Sends a call again after a reconnection, under the same id, so it takes effect once.
+
+    Entering it connects, and raises Unavailable at once if the broker is not there. Later calls
+    keep trying until their timeout. Calls may run concurrently.
+    """
+
+    def __init__(self, url: str, name: str = "client") -> None:
+        self.url = url
+        self._name = name
+        self._prefix = os.urandom(8).hex()
+        self._numbers = itertools.count(1)
+        self._answers: dict[str, asyncio.Future[bytes | None]] = {}
+        self._connection: Connection | None = None
+        self._connecting = asyncio.Lock()
+        self._reply_to = ""
+
+    async def __aenter__(self) -> Self:
+        await self.connection()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Close the connection. A later call opens another."""
+        if self._connection is not None:
+            await self._connection.close()
+
+    async def connection(self) -> Connection:
+        """The live connection, opened anew if the last one was lost."""
+        async with self._connecting:
+            if self._connection is None or self._connection.lost.done():
+                await self.close()
+                self._connection = await self._open()
+            return self._connection
+
+    async def _open(self) -> Connection:
+        connection = await Connection.open(self.url, self._name)
+        queue = keys.REPLIES + os.urandom(12).hex()
+        try:
+            await connection.declare_private(queue)
+            await connection.bind(queue, queue)
+            await connection.consume(queue, self._hear)
+        except BaseException as error:
+            await connection.close()
+            if isinstance(error, Refused) and error.code == 404:
+                raise Unavailable(
+                    "covey has never started on this broker. Run `covey up --broker URL`."
+                ) from None
+            raise
+        connection.on_return = lambda call_id: self._settle(call_id, None)
+        self._reply_to = keys.topic_reply_to(queue)
+        return connection
+
+    def _hear(self, delivery: Delivery) -> None:
+        self._settle(delivery.correlation or "", delivery.body)
+
+    def _settle(self, correlation: str, body: bytes | None) -> None:
+        answer = self._answers.get(correlation)
+        if answer is not None and not answer.done():
+            answer.set_result(body)
+
+    def new_id(self) -> str:
+        """An id that no other call has."""
+        return f"{self._prefix}-{next(self._numbers)}"
+
+    async def send(
+        self, command: Command, *, call_id: str | None = None, timeout: float = TIMEOUT
+    ) -> Event:
+        """Send a command and return its answer. Raises Rejected or Unavailable."""
+        call_id = call_id or self.new_id()
+        body = await self._call(keys.command(command.TYPE), call_id, command, timeout, None)
+        answer: Event = wire.decode_reply(body)
+        return answer
+
+    async def ask(self, query: Query[T], *, timeout: float = TIMEOUT) -> T:
+        """Ask, allowing `timeout` beyond the query's own `wait`. Raises Rejected or Unavailable."""
+        if query.SERVICE == NODE:
+            key = keys.node_query(query.TYPE, getattr(query, "node", ""))
+        else:
+            key = keys.query(query.TYPE)
+        wait = getattr(query, "wait", 0)
+        body = await self._call(
+            key, self.new_id(), query, wait + timeout, wait + _ASK_AGAIN_SECONDS
+        )
+        answer: T = wire.decode_reply(body, query.RETURNS)
+        return answer
+
+    async def _call(
+        self,
+        key: str,
+        call_id: str,
+        data: Command | Query[Any],
+        timeout: float,
+        again: float | None,
+    ) -> bytes:
+        body = _encode(call_id, data)
+        correlation = self.new_id()
+        trouble: Unavailable | None = None
+        pause = 0.02
+
+        def publish(connection: Connection) -> None:
+            connection.publish(
+                key,
+                body,
+                persistent=again is None,
+                mandatory=True,
+                reply_to=self._reply_to,
+                correlation=correlation,
+            )
+
+        try:
+            async with asyncio.timeout(timeout):
+                while True:
+                    try:
+                        trouble = None
+                        if answer := await self._try(correlation, publish, again):
+                            return answer
+                    except LoginRefused:
+                        raise
+                    except Unavailable as error:
+                        if isinstance(error, Refused) and error.code == _FORBIDDEN:
+                            raise CoveyError(
+                                f"these credentials may not send {data.TYPE}. "
+                                "Use a token with a greater role."
+                            ) from None
+                        trouble = error
+                    await asyncio.sleep(pause)
+                    pause = min(2 * pause, _LONGEST_PAUSE)
+        except TimeoutError:
+            raise self._silence(data, call_id, timeout, trouble) from None
+        finally:
+            self._answers.pop(correlation, None)
+
+    async def _try(
+        self, correlation: str, publish: Callable[[Connection], None], patience: float | None
+    ) -> bytes | None:
+        """Send once. None if nobody listens, or if nobody answered within `patience`."""
+        connection = await self.connection()
+        answer = self._answers[correlation] = asyncio.get_running_loop().create_future()
+        publish(connection)
+        await asyncio.wait(
+            (answer, connection.lost), timeout=patience, return_when=asyncio.FIRST_COMPLETED
+        )
+        if answer.done():
+            return answer.result()
+        if connection.lost.done():
+            raise connection.lost.result()
+        return None
+
+    def _silence(
+        self, data: Command | Query[Any], call_id: str, timeout: float, trouble: Unavailable | None
+    ) -> Unavailable:
+        if self._connection is not None and self._connection.blocked:
+            cause = (
+                f"the broker takes no messages while it is {self._connection.blocked}. "
+                "Free memory or disk on its machine."
+            )
+        elif trouble is not None:
+            cause = str(trouble).rstrip(".") + "."
+        elif data.SERVICE == NODE:
+            cause = f"node {getattr(data, 'node', '')} is not connected. See `covey nodes`."
+        else:
+            cause = f"the {data.SERVICE} service is not running. See `covey status`."
+        if isinstance(data, Command):
+            cause += f" The command may still take effect; its id is {call_id}."
+        return Unavailable(f"{data.TYPE} got no answer in {timeout:g} s: {cause}")
+
+
+def _encode(call_id: str, data: Command | Query[Any]) -> bytes:
+    try:
+        body = wire.encode_call(call_id, data)
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            f"{data.TYPE}: {error.object[:60]!r} is not valid UTF-8. Pass it in a file."
+        ) from None
+    if len(body) > limits.COMMAND_BYTES:
+        raise UsageError(
+            f"{data.TYPE} has {len(body):,} bytes, and the limit is {limits.COMMAND_BYTES:,}. "
+            "Put large arguments or variables in a file."
+        )
+    return body

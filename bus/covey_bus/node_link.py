@@ -1,0 +1,33 @@
+"""A node's place on the broker: its queue, and the orders and queries that arrive there."""
+
+from collections.abc import Callable
+
+from covey_bus.connection import Connection, Delivery
+from covey_schemas import keys, wire
+from covey_schemas.base import Order
+from covey_schemas.envelopes import Question
+
+
+async def listen(
+    connection: Connection,
+    node: str,
+    on_order: Callable[[Order], None],
+    on_question: Callable[[Question], None],
+) -> bool:
+    """Take the node's queue and start hearing it. False if another connection has that name."""
+    queue = keys.node_queue(node)
+    if not await connection.claim(queue):
+        return False
+
+    def deliver(delivery: Delivery) -> None:
+        if delivery.key == queue:
+            if order := wire.decode_order(delivery.body):
+                on_order(order)
+        else:
+            kind = ".".join(delivery.key.split(".")[2:4])
+            on_question(wire.decode_question(kind, delivery.body, delivery.reply))
+
+    await connection.bind(queue, queue)
+    await connection.bind(queue, keys.node_query("*.*", node))
+    await connection.consume(queue, deliver)
+    return True

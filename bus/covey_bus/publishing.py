@@ -1,0 +1,58 @@
+"""Sending covey's messages with the properties that each kind needs."""
+
+from covey_bus.connection import Connection
+from covey_schemas import keys, wire
+from covey_schemas.base import Order
+from covey_schemas.cluster import CommandRejected
+from covey_schemas.envelopes import Fact, Message, Question, ReplyTo
+from covey_schemas.nodes import Heartbeat
+
+CLOUDEVENT = "application/cloudevents+json"
+
+
+def append(connection: Connection, message: Message) -> None:
+    """Write an event, or a service's command, to the log."""
+    key, body = wire.encode(message)
+    is_event = isinstance(message, Fact)
+    connection.publish(
+        key,
+        body,
+        persistent=True,
+        content_type=CLOUDEVENT if is_event else "application/json",
+        headers={"x-stream-filter-value": key.rpartition(".")[2]},
+    )
+
+
+def order(connection: Connection, node: str, data: Order) -> None:
+    """Send an order. It is dropped if the node is not connected."""
+    connection.publish(keys.node_queue(node), wire.encode_call("order", data))
+
+
+def heartbeat(connection: Connection, beat: Heartbeat) -> None:
+    """Send a sign of life."""
+    connection.publish(keys.HEARTBEATS + beat.node, wire.encode_call("beat", beat))
+
+
+def reply(
+    connection: Connection, to: ReplyTo, call_id: str, body: bytes, content_type: str
+) -> None:
+    """Answer a caller, unless its address points into covey's own queues."""
+    route = keys.reply_route(to.address)
+    if route and len(route[1].encode()) <= 255:
+        exchange, key = route
+        connection.publish(
+            key,
+            body,
+            exchange=exchange,
+            correlation=to.correlation or call_id,
+            content_type=content_type,
+        )
+
+
+def answer(connection: Connection, question: Question, data: object) -> None:
+    """Answer a query with what it returns, or with a rejection."""
+    if question.reply is not None:
+        rejected = isinstance(data, CommandRejected) or isinstance(question.data, CommandRejected)
+        kind = CommandRejected.TYPE if rejected else question.data.REPLY  # type: ignore[union-attr]
+        body = wire.encode_reply(kind, question.id, data)
+        reply(connection, question.reply, question.id, body, "application/json")

@@ -1,0 +1,58 @@
+"""The one recovery path of every long-lived part: on any doubt, connect and start again."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+from covey_bus.connection import Connection
+from covey_bus.urls import LoginRefused
+from covey_schemas.errors import Unavailable
+
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 2.0
+_log = logging.getLogger(__name__)
+
+
+async def keep_connected(
+    url: str, name: str, session: Callable[[Connection], Awaitable[None]]
+) -> NoReturn:
+    """Run `session` on a connection with confirms, and again on a new one whenever it is lost.
+
+    The session is cancelled when its connection is lost. Credentials that are refused from the
+    start, and any error of the session other than Unavailable, are raised.
+    """
+    pause, connected, complaint = _FIRST_PAUSE, False, None
+    while True:
+        began = time.monotonic()
+        try:
+            async with await Connection.open(url, name, confirm=True) as connection:
+                connected, complaint = True, None
+                await _run(session, connection)
+        except Unavailable as error:
+            if isinstance(error, LoginRefused) and not connected:
+                raise
+            if str(error) != complaint:
+                _log.warning(
+                    "%s Trying again.", f"{error}".rstrip(".") + ".", exc_info=error.__cause__
+                )
+            complaint = str(error)
+        if time.monotonic() - began > 2 * _LONGEST_PAUSE:
+            pause = _FIRST_PAUSE
+        await asyncio.sleep(pause * random.uniform(0.5, 1))
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+async def _run(session: Callable[[Connection], Awaitable[None]], connection: Connection) -> None:
+    task = asyncio.ensure_future(session(connection))
+    try:
+        await asyncio.wait((task, connection.lost), return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
+    if connection.lost.done():
+        raise connection.lost.result()

@@ -1,0 +1,42 @@
+"""What covey keeps in the broker: the exchange, the log, and the cluster's key."""
+
+import asyncio
+
+from covey_bus.connection import Connection, Delivery
+from covey_schemas import keys, sealing
+
+_KEY_FORMAT = b"covey-key-1:"
+
+
+async def declare(connection: Connection) -> None:
+    """Create whatever is missing. Only services do this, on a connection with confirms."""
+    await connection.declare_exchange(keys.EXCHANGE)
+    await connection.declare_stream(keys.LOG)
+    await connection.bind(keys.LOG, keys.COMMANDS + "#")
+    await connection.bind(keys.LOG, keys.EVENTS + "#")
+    if not await connection.declare_stream(keys.KEY_STORE):
+        # The stream's first message is the key, so racing services need no agreement.
+        candidate = _KEY_FORMAT + sealing.new_private_key().hex().encode()
+        connection.publish(keys.KEY_STORE, candidate, exchange="", persistent=True)
+        await connection.confirmed()
+
+
+async def is_declared(connection: Connection) -> bool:
+    """Whether a service has ever started on this broker."""
+    return await connection.exists(keys.KEY_STORE)
+
+
+async def private_key(connection: Connection) -> bytes:
+    """The key that opens sealed environments. The broker lets only services and nodes read it."""
+    first: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+
+    def deliver(delivery: Delivery) -> None:
+        if not first.done():
+            first.set_result(bytes.fromhex(delivery.body.removeprefix(_KEY_FORMAT).decode()))
+
+    reader = await connection.read_stream(keys.KEY_STORE, "first", deliver, prefetch=1)
+    await asyncio.wait((first, connection.lost), return_when=asyncio.FIRST_COMPLETED)
+    reader.close()
+    if not first.done():
+        raise connection.lost.result()
+    return first.result()

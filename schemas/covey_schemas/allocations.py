@@ -1,0 +1,151 @@
+"""The device scheduler's messages."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta
+
+from covey_schemas import limits
+from covey_schemas.base import DEVICE_SCHEDULER, Command, Event, Label, Name, Query, Reason, Record
+from covey_schemas.errors import UsageError
+from covey_schemas.resources import Resources, Slot
+from covey_schemas.units import Duration, seconds
+
+Count = Annotated[int, Meta(ge=1, le=limits.REPLICAS)]
+Priority = Annotated[int, Meta(ge=-1_000_000, le=1_000_000)]
+Topology = Literal["pack", "spread"]
+
+
+class RequestAllocation(Command, frozen=True):
+    """Ask for `count` slots, all or none."""
+
+    TYPE: ClassVar = "allocation.request"
+    SERVICE: ClassVar = DEVICE_SCHEDULER
+    allocation: Name
+    count: Count = 1
+    resources: Resources = Resources()
+    per_node: Count | None = None
+    nodes: list[Name] = []
+    racks: list[Label] = []
+    strict: bool = False
+    runtime: Label | None = None
+    topology: Topology = "pack"
+    priority: Priority = 0
+    wait: bool = True
+    time_limit: Duration | None = None
+    """A promise to release within this time. It lets the request backfill."""
+    avoid: list[Name] = []
+    """Nodes to use only if no others will do."""
+    replaces: Name | None = None
+    """An allocation that is released in the same step, so that nobody younger slips in."""
+    age: Annotated[float, Meta(ge=0)] | None = None
+    """When the job was accepted, in Unix seconds. Only the job driver may set it."""
+
+    def __post_init__(self) -> None:
+        if self.time_limit is not None:
+            seconds(self.time_limit)
+        check_placement(self.count, self.per_node, self.strict, bool(self.nodes or self.racks))
+
+
+def check_placement(count: int, per_node: int | None, strict: bool, located: bool) -> None:
+    """Refuse placement options that contradict one another."""
+    if per_node and count % per_node:
+        raise UsageError(
+            f"per_node: {count} processes cannot be split into nodes of exactly {per_node}. "
+            f"Ask for a multiple of {per_node}."
+        )
+    if strict and not located:
+        raise UsageError("strict makes nodes and racks binding, but none is named. Name one.")
+
+
+class ReleaseAllocation(Command, frozen=True):
+    """Give back a granted allocation, or withdraw a waiting one."""
+
+    TYPE: ClassVar = "allocation.release"
+    SERVICE: ClassVar = DEVICE_SCHEDULER
+    allocation: Name
+
+
+class AllocationGranted(Event, frozen=True):
+    """Every slot is held until it is released. Slots on one node are consecutive."""
+
+    TYPE: ClassVar = "allocation.granted"
+    allocation: str
+    slots: list[Slot]
+
+
+class AllocationWaiting(Event, frozen=True):
+    """The request is queued: `no_fit` if no present nodes could ever hold it, else `busy`."""
+
+    TYPE: ClassVar = "allocation.waiting"
+    allocation: str
+    reason: Reason
+
+
+class AllocationReleased(Event, frozen=True):
+    """The allocation is gone. `reason` is set if it was revoked."""
+
+    TYPE: ClassVar = "allocation.released"
+    allocation: str
+    reason: Reason | None = None
+
+
+class Holder(Record, frozen=True):
+    """An allocation's part in one device."""
+
+    allocation: str
+    job: str | None
+    share: float
+    since: datetime
+
+
+class DeviceView(Record, frozen=True):
+    """One line of the ledger. `state` is `free`, `shared`, `used` or `withheld`."""
+
+    node: str
+    type: str
+    id: str
+    state: str
+    free: float
+    model: str | None = None
+    memory: int | None = None
+    reason: str | None = None
+    holders: list[Holder] = []
+
+
+class DeviceTypeView(Record, frozen=True):
+    """The totals of one type of device."""
+
+    type: str
+    allowed: int
+    used: float
+    free: float
+    chooser: str
+
+
+class CapacityView(Record, frozen=True):
+    """How much of one node is allocated. `state` is why it gets no work, or `ready`."""
+
+    node: str
+    state: str
+    cpus: float
+    cpus_used: float
+    memory: int
+    memory_used: int
+
+
+class Ledger(Record, frozen=True):
+    """Who holds what."""
+
+    types: list[DeviceTypeView]
+    devices: list[DeviceView]
+    nodes: list[CapacityView]
+
+
+class ListDevices(Query[Ledger], frozen=True):
+    """Ask for the ledger."""
+
+    TYPE: ClassVar = "device.list"
+    SERVICE: ClassVar = DEVICE_SCHEDULER
+    REPLY: ClassVar = "device.ledger"
+    RETURNS: ClassVar = Ledger

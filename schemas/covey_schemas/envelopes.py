@@ -1,0 +1,66 @@
+"""Messages with their addressing: what the cores see, whatever carried it."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct
+
+from covey_schemas.base import Command, Event, Query
+from covey_schemas.cluster import CommandRejected
+
+
+class ReplyTo(Struct, frozen=True):
+    """Where a caller wants its answer, and the correlation id that it gave."""
+
+    address: str
+    correlation: str | bytes | None = None
+
+
+class Fact(Struct, frozen=True, gc=False):
+    """An event with its CloudEvents attributes."""
+
+    id: str
+    source: str
+    """The writer: a service's name, or `node/NAME`."""
+    subject: str
+    time: datetime
+    data: Event
+    cause: str | None = None
+    epoch: str | None = None
+    """The service instance that wrote it."""
+    ticket: str | None = None
+    """Set on an answer: the ticket of the command that it answers."""
+
+
+class Request(Struct, frozen=True, gc=False):
+    """A command. If it could not be understood, `data` is the rejection that it must get."""
+
+    id: str
+    type: str
+    ticket: str
+    """Tells it from any other command, even one with the same id: a digest of its content."""
+    data: Command | CommandRejected
+    reply: ReplyTo | None = None
+    job: str | None = None
+    """Set only on the job driver's commands, like the three fields below."""
+    source: str | None = None
+    epoch: str | None = None
+    cause: str | None = None
+
+
+class Question(Struct, frozen=True, gc=False):
+    """A query. If it could not be understood, `data` is the rejection that it must get."""
+
+    id: str
+    type: str
+    data: Query[Any] | CommandRejected
+    reply: ReplyTo | None = None
+
+
+Message = Fact | Request
+"""What the log holds."""
+
+
+def moment(now: float) -> datetime:
+    """Unix seconds as an event's time."""
+    return datetime.fromtimestamp(now, UTC)

@@ -1,0 +1,266 @@
+"""The job specification, and the job driver's messages."""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta
+
+from covey_schemas import limits
+from covey_schemas.allocations import Count, Priority, Topology, check_placement
+from covey_schemas.base import (
+    JOB_DRIVER,
+    Argv,
+    Command,
+    Event,
+    Label,
+    Name,
+    Query,
+    Reason,
+    Record,
+    Text,
+    Variable,
+    check,
+)
+from covey_schemas.errors import UsageError
+from covey_schemas.output import Wait
+from covey_schemas.processes import DEFAULT_GRACE, Attach
+from covey_schemas.resources import Assigned, Resources
+from covey_schemas.units import Duration, seconds, signal_number
+
+Framework = Literal["torch", "none"]
+JobState = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
+Retries = Annotated[int, Meta(ge=0, le=limits.RETRIES)]
+TERMINAL = frozenset({"succeeded", "failed", "cancelled"})
+
+EXIT_TIME_LIMIT = 124
+EXIT_COVEY = 125
+EXIT_CANCELLED = 130
+
+
+class SubmitJob(Command, frozen=True):
+    """Run a command as one process, or as a gang that starts, fails and retries together."""
+
+    TYPE: ClassVar = "job.submit"
+    SERVICE: ClassVar = JOB_DRIVER
+    command: Argv
+    job: Name | None = None
+    name: Label | None = None
+    user: Label | None = None
+    labels: Annotated[dict[Label, Label], Meta(max_length=64)] = {}
+    replicas: Count | None = None
+    """When set, even to 1, the default framework is `torch`."""
+    resources: Resources = Resources()
+    per_node: Count | None = None
+    nodes: list[Name] = []
+    racks: list[Label] = []
+    strict: bool = False
+    runtime: Label | None = None
+    topology: Topology = "pack"
+    priority: Priority = 0
+    after: list[Name] = []
+    framework: Framework | None = None
+    ports: Annotated[int, Meta(ge=0, le=limits.PORTS_PER_PROCESS)] = 0
+    """Ports leased for each process."""
+    retries: Retries = 0
+    node_retries: Retries = 3
+    """Lost nodes that the job survives without spending `retries`."""
+    time_limit: Duration | None = None
+    """For each attempt, from its start."""
+    stop_signal: str | int = "TERM"
+    grace: Duration = DEFAULT_GRACE
+    env: dict[Variable, Text] = {}
+    """Added to the environment. It is logged as written, so covey's clients use `sealed_env`."""
+    sealed_env: bytes | None = None
+    cwd: Text | None = None
+    output: Text | None = None
+    """A file for the output. `{job}`, `{attempt}` and `{rank}` are filled in."""
+    attach: Attach | None = None
+    """Keeps the standard input of rank 0 open."""
+
+    def __post_init__(self) -> None:
+        check("time_limit", seconds, self.time_limit)
+        check("stop_signal", signal_number, self.stop_signal)
+        check("grace", seconds, self.grace)
+        if self.time_limit is not None and not seconds(self.time_limit):
+            raise UsageError("time_limit: 0 leaves no time to run. Leave it out for no limit.")
+        if not self.command[:1] or not self.command[0]:
+            raise UsageError("command: the program's name is empty. Name a program to run.")
+        located = bool(self.nodes or self.racks)
+        check_placement(self.replicas or 1, self.per_node, self.strict, located)
+
+
+class CancelJob(Command, frozen=True):
+    """Stop a job, or take it out of the queue."""
+
+    TYPE: ClassVar = "job.cancel"
+    SERVICE: ClassVar = JOB_DRIVER
+    job: Name
+
+
+class JobEvent(Event, frozen=True):
+    """What every event of a job carries."""
+
+    job: str
+    name: str | None
+    user: str | None
+    labels: dict[str, str]
+
+
+class JobAccepted(JobEvent, frozen=True):
+    """The job is in the log. The ids of all that it will hold begin with `nonce`."""
+
+    TYPE: ClassVar = "job.accepted"
+    nonce: str
+
+
+class JobStarted(JobEvent, frozen=True):
+    """Every process of an attempt has started."""
+
+    TYPE: ClassVar = "job.started"
+    attempt: int
+
+
+class Failure(Record, frozen=True):
+    """The process that failed first."""
+
+    rank: int
+    node: str
+    process: str
+    exit_code: int | None
+    signal: str | None = None
+
+
+class JobRetrying(JobEvent, frozen=True):
+    """The attempt before `attempt` failed, and `attempt` is queued after `delay` seconds."""
+
+    TYPE: ClassVar = "job.retrying"
+    attempt: int
+    delay: float
+    reason: Reason
+    failure: Failure | None = None
+
+
+class JobCancelling(JobEvent, frozen=True):
+    """The job will end as cancelled, once its processes have stopped."""
+
+    TYPE: ClassVar = "job.cancelling"
+
+
+class JobEnded(JobEvent, frozen=True):
+    """What the three outcomes carry. A job has exactly one."""
+
+    attempt: int
+    exit_code: int
+    reason: Reason | None = None
+    failure: Failure | None = None
+
+
+class JobSucceeded(JobEnded, frozen=True):
+    """The job's processes exited with 0."""
+
+    TYPE: ClassVar = "job.succeeded"
+
+
+class JobFailed(JobEnded, frozen=True):
+    """The job failed, and will not be tried again."""
+
+    TYPE: ClassVar = "job.failed"
+
+
+class JobCancelled(JobEnded, frozen=True):
+    """The job was cancelled, and its processes have ended."""
+
+    TYPE: ClassVar = "job.cancelled"
+
+
+class JobForgotten(JobEvent, frozen=True):
+    """An old job left the services' memory. Its story remains in the log."""
+
+    TYPE: ClassVar = "job.forgotten"
+
+
+class ProcessView(Record, frozen=True):
+    """One process of one attempt."""
+
+    id: str
+    rank: int
+    role: str
+    node: str
+    address: str | None
+    pid: int | None
+    state: str
+    exit_code: int | None
+    devices: list[Assigned]
+    ports: list[int]
+
+
+class AttemptView(Record, frozen=True):
+    """An attempt that failed and was followed by another."""
+
+    attempt: int
+    reason: Reason
+    failure: Failure | None
+
+
+class JobView(Record, frozen=True):
+    """A job as `covey show` shows it.
+
+    `phase` refines `state`: `submitted` (not yet seen by the scheduler), `blocked` (by `after`),
+    `queued`, `backoff`, `starting`, `running`, `stopping` or `ended`. `reason` is why it waits or
+    ended. `revision` grows with every change.
+    """
+
+    job: str
+    name: str | None
+    user: str | None
+    state: JobState
+    phase: str
+    attempt: int
+    exit_code: int | None
+    reason: Reason | None
+    failure: Failure | None
+    command: list[str]
+    replicas: int
+    resources: dict[str, Any]
+    priority: int
+    labels: dict[str, str]
+    cwd: str | None
+    submitted: datetime
+    started: datetime | None
+    ended: datetime | None
+    revision: int
+    processes: list[ProcessView]
+    earlier: list[AttemptView]
+
+
+class GetJob(Query[JobView], frozen=True):
+    """Ask for a job, with the processes of its latest attempt or of `attempt`.
+
+    With `wait`, the answer is held for up to that many seconds: until the job's revision exceeds
+    `after`, or without `after` until the job has ended.
+    """
+
+    TYPE: ClassVar = "job.get"
+    SERVICE: ClassVar = JOB_DRIVER
+    REPLY: ClassVar = "job.view"
+    RETURNS: ClassVar = JobView
+    job: Name
+    attempt: Annotated[int, Meta(ge=1)] | None = None
+    wait: Wait = 0
+    after: int | None = None
+
+
+class ListJobs(Query[list[JobView]], frozen=True):
+    """Ask for the newest `limit` matching jobs, oldest first.
+
+    A reply holds at most 8 MiB. To page back, ask again with `before` set to the first job.
+    """
+
+    TYPE: ClassVar = "job.list"
+    SERVICE: ClassVar = JOB_DRIVER
+    REPLY: ClassVar = "job.views"
+    RETURNS: ClassVar = list[JobView]
+    states: list[JobState] = []
+    since: Annotated[datetime, Meta(tz=True)] | None = None
+    before: Name | None = None
+    limit: Annotated[int, Meta(ge=1)] = 5000

@@ -1,0 +1,57 @@
+"""The names of covey's exchange, queues and routing keys."""
+
+EXCHANGE = "covey"
+LOG = "covey.log"
+KEY_STORE = "covey.key"
+
+COMMANDS = "covey.cmd."
+EVENTS = "covey.evt."
+QUERIES = "covey.ask."
+REPLIES = "covey.reply."
+HEARTBEATS = "covey.beat."
+_TOPIC_REPLY = f"/exchanges/{EXCHANGE}/"
+
+
+def command(kind: str, job: str | None = None) -> str:
+    """A command's key. Only services may publish one that ends with a job."""
+    return f"{COMMANDS}{kind}.{job}" if job else COMMANDS + kind
+
+
+def event(kind: str, subject: str) -> str:
+    """An event's key."""
+    return f"{EVENTS}{kind}.{subject}"
+
+
+def query(kind: str) -> str:
+    """The key of a query to a service."""
+    return QUERIES + kind
+
+
+def node_query(kind: str, node: str) -> str:
+    """The key of a query that a node answers itself."""
+    return f"covey.call.{kind}.{node}"
+
+
+def node_queue(node: str) -> str:
+    """A node's queue, and the key of its orders."""
+    return f"covey.node.{node}"
+
+
+def service_queue(service: str) -> str:
+    """The queue whose holder is the acting instance of a service."""
+    return f"covey.service.{service}"
+
+
+def topic_reply_to(key: str) -> str:
+    """The reply address that stands for `key` on covey's exchange."""
+    return _TOPIC_REPLY + key
+
+
+def reply_route(reply_to: str) -> tuple[str, str] | None:
+    """The exchange and key for a reply address, or None if it would reach covey's own queues."""
+    if reply_to.startswith(_TOPIC_REPLY):
+        key = reply_to.removeprefix(_TOPIC_REPLY)
+        own = key.split(".")[0] == EXCHANGE and not key.startswith(REPLIES)
+        return None if own else (EXCHANGE, key)
+    own = reply_to.startswith("covey.") and not reply_to.startswith(REPLIES)
+    return None if own else ("", reply_to)

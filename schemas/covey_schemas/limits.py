@@ -1,0 +1,29 @@
+"""Every stated bound, in one place."""
+
+COMMAND_BYTES = 1 << 20
+"""The largest command that an outside program may send."""
+
+LAUNCH_BYTES = 8 << 20
+"""A job's command line times its replicas. It keeps one launch under the broker's 16 MiB."""
+
+NESTING = 32
+"""How deep the JSON of a command may nest."""
+
+REPLICAS = 8192
+PORTS_PER_PROCESS = 64
+RETRIES = 10_000
+
+REPEAT_WINDOW = 10_000
+"""A command is recognised as a repeat until this many other commands have followed it."""
+
+OPEN_JOBS = 100_000
+"""Jobs that are waiting or running."""
+
+ENDED_JOBS = 10_000
+"""Ended jobs that `show` and `jobs` still know. Older ones remain in the log."""
+
+UNCLEARED_PROCESSES = 100_000
+"""Processes started with `process.start` and not yet cleared."""
+
+WATCH_SECONDS = 10.0
+"""The longest that a query may wait for news before it is answered anyway."""

@@ -1,0 +1,223 @@
+"""The process manager's messages, and those that it exchanges with nodes."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta
+
+from covey_schemas import limits
+from covey_schemas.base import (
+    PROCESS_MANAGER,
+    Argv,
+    Command,
+    Event,
+    Input,
+    Name,
+    Order,
+    Port,
+    Query,
+    Reason,
+    Record,
+    Text,
+    Variable,
+    check,
+)
+from covey_schemas.nodes import Usage
+from covey_schemas.resources import Assigned
+from covey_schemas.units import Duration, Memory, mebibytes, seconds, signal_number
+
+Attach = Literal["pipe", "pty"]
+DEFAULT_GRACE = 10
+
+
+class ProcessSpec(Input, frozen=True):
+    """One process to run on `node`."""
+
+    node: Name
+    command: Argv
+    env: dict[Variable, Text] = {}
+    cwd: Text | None = None
+    stdin: str | None = None
+    """Text for standard input, which then ends. Without it or `attach`, input is empty."""
+    attach: Attach | None = None
+    """Standard input stays open for `input.write`, as a pipe or as a terminal."""
+    memory: Memory | None = None
+    stop_signal: str | int = "TERM"
+    grace: Duration = DEFAULT_GRACE
+    output: Text | None = None
+    """A file that both output streams are appended to, relative to `cwd`."""
+    id: Name | None = None
+    """This and the fields below are the job driver's to set."""
+    ports: list[Port] = []
+    devices: list[Assigned] = []
+    """What the process holds."""
+    visible: list[Assigned] | None = None
+    """What it sees, in this order, if that is more than it holds."""
+
+    def __post_init__(self) -> None:
+        check("memory", mebibytes, self.memory)
+        check("stop_signal", signal_number, self.stop_signal)
+        check("grace", seconds, self.grace)
+
+
+class StartProcesses(Command, frozen=True):
+    """Start every process, or none if one of the nodes is not there."""
+
+    TYPE: ClassVar = "process.start"
+    SERVICE: ClassVar = PROCESS_MANAGER
+    processes: Annotated[list[ProcessSpec], Meta(min_length=1, max_length=limits.REPLICAS)]
+    sealed_env: bytes | None = None
+    """An environment sealed with the cluster's key. It replaces the node's own."""
+    env: dict[Variable, Text] = {}
+    """Added for every process, before the process's own `env`."""
+
+
+class StopProcesses(Command, frozen=True):
+    """Send the stop signal, then SIGKILL after the grace. Answered once all have ended."""
+
+    TYPE: ClassVar = "process.stop"
+    SERVICE: ClassVar = PROCESS_MANAGER
+    processes: dict[Name, list[Name]]
+    clear: bool = False
+    reason: Reason | None = None
+
+
+class ClearProcesses(Command, frozen=True):
+    """Forget ended processes. If one still runs, nothing is cleared."""
+
+    TYPE: ClassVar = "process.clear"
+    SERVICE: ClassVar = PROCESS_MANAGER
+    processes: dict[Name, list[Name]]
+
+
+class ProcessStatus(Record, frozen=True):
+    """`state` is `starting`, `running`, `exited`, `lost` or `not_found`."""
+
+    id: str
+    state: str
+    exit_code: int | None = None
+    pid: int | None = None
+    message: str | None = None
+    usage: Usage | None = None
+
+
+class Statuses(Record, frozen=True):
+    """Statuses by node, in the order asked."""
+
+    processes: dict[str, list[ProcessStatus]]
+
+
+class PingProcesses(Query[Statuses], frozen=True):
+    """Ask how processes stand."""
+
+    TYPE: ClassVar = "process.ping"
+    SERVICE: ClassVar = PROCESS_MANAGER
+    REPLY: ClassVar = "process.status"
+    RETURNS: ClassVar = Statuses
+    processes: dict[Name, list[Name]]
+
+
+class ProcessesAccepted(Event, frozen=True):
+    """The processes' ids by node, in the order asked."""
+
+    TYPE: ClassVar = "process.accepted"
+    processes: dict[str, list[str]]
+
+
+class ProcessesStopping(Event, frozen=True):
+    """The nodes are being told to stop these. `request` is the command that awaits their end."""
+
+    TYPE: ClassVar = "process.stopping"
+    processes: dict[str, list[str]]
+    request: str
+
+
+class ProcessesStopped(Event, frozen=True):
+    """Every process of a `process.stop` has ended."""
+
+    TYPE: ClassVar = "process.stopped"
+    processes: dict[str, list[ProcessStatus]]
+
+
+class ProcessesCleared(Event, frozen=True):
+    """The last statuses of processes that are now forgotten."""
+
+    TYPE: ClassVar = "process.cleared"
+    processes: dict[str, list[ProcessStatus]]
+
+
+class ProcessesLost(Event, frozen=True):
+    """These processes' node is gone, so their end is unknown."""
+
+    TYPE: ClassVar = "process.lost"
+    processes: dict[str, list[str]]
+
+
+class Start(Record, frozen=True):
+    """One process began."""
+
+    id: str
+    pid: int
+
+
+class Exit(Record, frozen=True):
+    """One process ended, with its whole tree.
+
+    `exit_code` is as a shell gives it: 128+N for signal N, 127 for a missing program, 126 for any
+    other failure to start. `cause` is one of:
+
+    - `exit`: it ended by itself, or by a signal that covey did not send;
+    - `stopped`: covey had told it to stop before it ended;
+    - `oom`: there is evidence, which `message` gives, that it was killed for memory;
+    - `start_failed`: it never ran, and `message` says why;
+    - `lost`: the node shut down under it, or does not know its end. `exit_code` may be null.
+    """
+
+    id: str
+    exit_code: int | None
+    time: datetime
+    """When the main process ended, by the node's clock."""
+    cause: str = "exit"
+    signal: str | None = None
+    message: str | None = None
+
+
+class ProcessesStarted(Event, frozen=True):
+    """A node's news of starts. One event never spans jobs."""
+
+    TYPE: ClassVar = "process.started"
+    node: str
+    processes: list[Start]
+
+
+class ProcessesExited(Event, frozen=True):
+    """A node's news of ends. One event never spans jobs."""
+
+    TYPE: ClassVar = "process.exited"
+    node: str
+    processes: list[Exit]
+
+
+class Launch(Order, frozen=True):
+    """Start each process, unless its id is known: then tell its start or end again.
+
+    News of these processes has the subject `job`, or the node's name if there is no job.
+    """
+
+    TYPE: ClassVar = "process.launch"
+    processes: list[ProcessSpec]
+    cause: str
+    job: str | None = None
+    sealed_env: bytes | None = None
+    env: dict[str, str] = {}
+
+
+class Halt(Order, frozen=True):
+    """Stop each process. For one that has ended, tell its end again.
+
+    An unknown id gets a tombstone, so that it never starts, and is reported as `lost` under `job`.
+    """
+
+    TYPE: ClassVar = "process.halt"
+    processes: list[str]
+    job: str | None = None

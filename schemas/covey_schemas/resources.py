@@ -1,0 +1,53 @@
+"""What one process needs, and what it is given."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from covey_schemas.base import Input, Label, Name, Record, check
+from covey_schemas.errors import UsageError
+from covey_schemas.units import Memory, mebibytes
+
+GPU = "gpu"
+_MOST = 1_000_000
+
+
+class Resources(Input, frozen=True):
+    """The needs of one process. `gpus` below 1, or `gpu_memory` alone, is part of one GPU."""
+
+    cpus: Annotated[float, Meta(ge=0.001, le=_MOST)] = 1
+    memory: Memory | None = None
+    gpus: Annotated[float, Meta(ge=0, le=_MOST)] = 0
+    gpu_memory: Memory | None = None
+    gpu_models: list[Label] = []
+    devices: dict[Name, Annotated[int, Meta(ge=0, le=_MOST)]] = {}
+
+    def __post_init__(self) -> None:
+        for field, amount in (("memory", self.memory), ("gpu_memory", self.gpu_memory)):
+            check(field, mebibytes, amount)
+            if amount is not None and not mebibytes(amount):
+                raise UsageError(f"{field}: {amount!r} is nothing. Give more, or leave it out.")
+        if self.gpus > 1 and self.gpus % 1:
+            raise UsageError(
+                f"gpus: {self.gpus:g} is neither part of one GPU nor a whole number of them. "
+                "Give a fraction below 1, or a whole number."
+            )
+        if self.gpus and self.devices.get(GPU):
+            raise UsageError("gpus and devices.gpu both ask for GPUs. Keep only gpus.")
+        if self.gpu_models and not (self.gpus or self.gpu_memory or self.devices.get(GPU)):
+            raise UsageError("gpu_models names a model, but no GPU is asked for. Add gpus.")
+
+
+class Assigned(Record, frozen=True):
+    """One device, or the fraction `share` of it."""
+
+    type: str
+    id: str
+    share: float = 1
+
+
+class Slot(Record, frozen=True):
+    """The place of one process."""
+
+    node: str
+    devices: list[Assigned] = []

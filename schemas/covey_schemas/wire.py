@@ -1,0 +1,316 @@
+"""Messages as bytes: JSON commands, queries and orders, and CloudEvents.
+
+Decoding never raises. What a caller got wrong comes back as the rejection that it must get, and
+an event that this release cannot read comes back as None.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from covey_schemas import keys, limits
+from covey_schemas.base import NAME_RULE, NODE, Command, Input, Order, Query, is_name
+from covey_schemas.catalog import COMMANDS, EVENTS, NODE_EVENTS, ORDERS, QUERIES
+from covey_schemas.cluster import CommandRejected
+from covey_schemas.envelopes import Fact, Message, Question, ReplyTo, Request
+from covey_schemas.errors import Code, Rejected, UsageError
+from covey_schemas.nodes import Heartbeat
+from covey_schemas.validation import convert, nearest
+
+T = TypeVar("T")
+Sent = TypeVar("Sent", bound=Input)
+
+_SOURCE = "/covey/"
+_UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeDecodeError)
+_FIELDS = ("type", "id", "data")
+
+
+class Header(Struct, gc=False):
+    """All that a logged message can have around its data."""
+
+    type: str
+    id: str
+    data: Raw = Raw(b"{}")
+    source: str | None = None
+    subject: str | None = None
+    time: datetime | None = None
+    causationid: str | None = None
+    epoch: str | None = None
+    ticket: str | None = None
+
+
+_encode = msgspec.json.Encoder().encode
+_canonical = msgspec.json.Encoder(order="sorted").encode
+_header = msgspec.json.Decoder(Header).decode
+_decoders: dict[Any, Any] = {}
+
+
+def _decode(data: Raw, kind: type[T]) -> T:
+    if (decode := _decoders.get(kind)) is None:
+        decode = _decoders[kind] = msgspec.json.Decoder(kind).decode
+    decoded: T = decode(data)
+    return decoded
+
+
+def digest(content: bytes) -> str:
+    """A short, stable name for some bytes."""
+    return blake2b(content, digest_size=10).hexdigest()
+
+
+def encode_call(call_id: str, data: Command | Query[Any] | Order | Heartbeat) -> bytes:
+    """The body of a command, query, order or heartbeat."""
+    return _encode({"type": data.TYPE, "id": call_id, "data": data})
+
+
+def encode_reply(kind: str, cause: str, data: object) -> bytes:
+    """The body of a query's answer."""
+    return _encode({"type": kind, "causationid": cause, "data": data})
+
+
+def to_json(message: Message) -> dict[str, Any]:
+    """An event, or a service's command, as the object that is logged."""
+    if isinstance(message, Fact):
+        fields = {
+            "specversion": "1.0",
+            "type": message.data.TYPE,
+            "id": message.id,
+            "source": _SOURCE + message.source,
+            "subject": message.subject,
+            "time": message.time,
+            "causationid": message.cause,
+            "epoch": message.epoch,
+            "ticket": message.ticket,
+            "data": message.data,
+        }
+    else:
+        fields = {
+            "type": message.type,
+            "id": message.id,
+            "source": message.source and _SOURCE + message.source,
+            "subject": message.job,
+            "causationid": message.cause,
+            "epoch": message.epoch,
+            "data": message.data,
+        }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def encode(message: Message) -> tuple[str, bytes]:
+    """The routing key and body of an event, or of a service's command."""
+    if isinstance(message, Fact):
+        return keys.event(message.data.TYPE, message.subject), _encode(to_json(message))
+    return keys.command(message.type, message.job), _encode(to_json(message))
+
+
+def decode(key: str, body: bytes, reply: ReplyTo | None = None) -> Message | None:
+    """Read one message of the log. The broker vouches only for the key, so the body must agree."""
+    if key.startswith(keys.EVENTS):
+        try:
+            header = _header(body)
+        except _UNREADABLE:
+            return None
+        return read_fact(header) if key == keys.event(header.type, header.subject or "") else None
+    if key.count(".") == 4 and (request := _service_command(key, body)):
+        return request
+    kind = key.removeprefix(keys.COMMANDS)
+    call_id, ticket, data = _read_call(kind, body, COMMANDS, "command")
+    return Request(call_id, kind, ticket, data, reply)
+
+
+def read_fact(header: Header) -> Fact | None:
+    """The event behind a header, if this release knows its type and it is well formed."""
+    kind = EVENTS.get(header.type)
+    if kind is None or header.time is None or header.source is None or header.subject is None:
+        return None
+    source = header.source.removeprefix(_SOURCE)
+    # A node's keys must not be a way to speak for a service.
+    if header.type in NODE_EVENTS and (
+        header.epoch or header.ticket or not source.startswith(NODE)
+    ):
+        return None
+    if header.time.tzinfo is None:
+        return None
+    try:
+        data = _decode(header.data, kind)
+    except _UNREADABLE:
+        return None
+    return Fact(
+        header.id,
+        source,
+        header.subject,
+        header.time,
+        data,
+        header.causationid,
+        header.epoch,
+        header.ticket,
+    )
+
+
+def read_service_command(header: Header) -> Request | None:
+    """The job driver's command behind a header, if that is what it is."""
+    kind = COMMANDS.get(header.type)
+    if kind is None or not (header.source and header.subject and header.epoch):
+        return None
+    try:
+        data = _decode(header.data, kind)
+    except _UNREADABLE:
+        return None
+    source = header.source.removeprefix(_SOURCE)
+    return Request(
+        header.id,
+        header.type,
+        header.id,
+        data,
+        None,
+        header.subject,
+        source,
+        header.epoch,
+        header.causationid,
+    )
+
+
+def _service_command(key: str, body: bytes) -> Request | None:
+    try:
+        header = _header(body)
+    except _UNREADABLE:
+        return None
+    agrees = key == keys.command(header.type, header.subject)
+    return read_service_command(header) if agrees else None
+
+
+def decode_question(kind: str, body: bytes, reply: ReplyTo | None) -> Question:
+    """Read a query whose routing key names the type `kind`."""
+    call_id, _, data = _read_call(kind, body, QUERIES, "query")
+    return Question(call_id, kind, data, reply)
+
+
+def _read_call(
+    kind: str, body: bytes, known: Mapping[str, type[Sent]], noun: str
+) -> tuple[str, str, Sent | CommandRejected]:
+    """Check what an outside program sent. Return its id, its ticket, and its data or rejection."""
+    call_id = None
+    content = body
+    data: Sent | CommandRejected
+    try:
+        fields = _parse(body, noun)
+        if isinstance(given := fields.get("id"), str) and is_name(given):
+            call_id = given
+        if len(body) > limits.COMMAND_BYTES:
+            raise _too_large(body, noun)
+        if _too_deep(fields):
+            raise _nested(noun)
+        content = _canonical(fields)
+        data = _check(fields, call_id, kind, known, noun)
+    except Rejected as error:
+        data = CommandRejected(error.code, error.message)
+        # Sent again under the right key, the same body must not count as a repeat.
+        content = kind.encode() + content
+    ticket = digest(content)
+    return call_id or f"unreadable-{ticket}", ticket, data
+
+
+def _parse(body: bytes, noun: str) -> dict[str, Any]:
+    try:
+        if len(body) > limits.COMMAND_BYTES:
+            return {"id": _header(body).id}
+        return msgspec.json.decode(body, type=dict[str, Any])
+    except _UNREADABLE as error:
+        if len(body) > limits.COMMAND_BYTES:
+            raise _too_large(body, noun) from None
+        if isinstance(error, RecursionError):
+            raise _nested(noun) from None
+        raise Rejected(
+            Code.MALFORMED,
+            f"the {noun} is not a JSON object ({str(error)[:100]}). "
+            'Send {"type": ..., "id": ..., "data": {...}} in UTF-8.',
+        ) from None
+
+
+def _too_large(body: bytes, noun: str) -> Rejected:
+    return Rejected(
+        Code.TOO_LARGE,
+        f"the {noun} has {len(body):,} bytes, and the limit is {limits.COMMAND_BYTES:,}. "
+        "Put large data in a file.",
+    )
+
+
+def _nested(noun: str) -> Rejected:
+    message = f"the {noun} nests more than {limits.NESTING} levels deep. Flatten it."
+    return Rejected(Code.MALFORMED, message)
+
+
+def _too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(limits.NESTING):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)  # type: ignore[attr-defined]
+            if isinstance(inner, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _check(
+    fields: dict[str, Any],
+    call_id: str | None,
+    kind: str,
+    known: Mapping[str, type[Sent]],
+    noun: str,
+) -> Sent:
+    named = fields.get("type")
+    if not isinstance(named, str):
+        raise Rejected(Code.MALFORMED, f"the {noun} has no `type`. Give it the type in its key.")
+    if call_id is None:
+        raise Rejected(Code.MALFORMED, f"the {noun} needs an `id`: a string of {NAME_RULE}.")
+    if named != kind:
+        raise Rejected(
+            Code.KEY_MISMATCH,
+            f"the routing key says `{kind}`, but the body says `{named[:64]}`. They must agree.",
+        )
+    if kind not in known:
+        raise Rejected(Code.UNKNOWN_TYPE, f"there is no {noun} `{kind}`. {nearest(kind, known)}")
+    for name in fields:
+        if name not in _FIELDS:
+            raise Rejected(Code.INVALID, f"unknown field `{name[:64]}`. {nearest(name, _FIELDS)}")
+    try:
+        return convert(fields.get("data", {}), known[kind])
+    except UsageError as error:
+        raise Rejected(Code.INVALID, f"{kind}: {error}") from None
+
+
+def decode_order(body: bytes) -> Order | None:
+    """Read a service's order to a node."""
+    try:
+        header = _header(body)
+        return _decode(header.data, ORDERS[header.type])
+    except (*_UNREADABLE, KeyError):
+        return None
+
+
+def decode_heartbeat(body: bytes) -> Heartbeat | None:
+    """Read a node's heartbeat."""
+    try:
+        return _decode(_header(body).data, Heartbeat)
+    except _UNREADABLE:
+        return None
+
+
+class _Reply(Struct, gc=False):
+    type: str
+    data: Raw
+
+
+def decode_reply(body: bytes, returns: Any = None) -> Any:
+    """The data of a command's answer, or of a query's if it `returns` a type. Raises Rejected."""
+    reply = _decode(Raw(body), _Reply)
+    if reply.type == CommandRejected.TYPE:
+        rejection = _decode(reply.data, CommandRejected)
+        raise Rejected(rejection.code, rejection.message)
+    return _decode(reply.data, returns or EVENTS[reply.type])
