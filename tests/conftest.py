@@ -7,9 +7,10 @@ import pytest
 
 from covey.local.broker import Broker
 from covey.local.download import fetch_rabbitmq
+from covey_schemas import keys
 from tests.harness import Cluster
 
-DURABLE_QUEUES = ("covey.log", "covey.key")
+DURABLE_QUEUES = (keys.LOG, keys.KEY_STORE)
 
 
 def pytest_addoption(parser):

@@ -44,7 +44,7 @@ def up(home: Path, plan: Plan | None, announce: Announce) -> tuple[State, bool]:
         previous = read_state(home)
         if previous and previous.supervisor.is_running():
             try:
-                return _await_ready(home, previous.supervisor, first_start=False), False
+                return _await_ready(home, previous.supervisor, None), False
             except CoveyError:
                 if previous.supervisor.is_running():
                     raise
@@ -58,9 +58,10 @@ def up(home: Path, plan: Plan | None, announce: Announce) -> tuple[State, bool]:
         for part in (*plan.parts, "supervisor"):
             if (log := log_path(home, part)).exists():
                 log.replace(log.with_suffix(".log.1"))
+        started = time.time()
         supervisor = _spawn_supervisor(home, plan, prefix)
         try:
-            return _await_ready(home, Process.of(supervisor.pid), first_start=True), True
+            return _await_ready(home, Process.of(supervisor.pid), started), True
         except BaseException:
             supervisor.terminate()
             supervisor.wait()
@@ -166,7 +167,8 @@ def _spawn_supervisor(home: Path, plan: Plan, prefix: Path) -> subprocess.Popen[
     return supervisor
 
 
-def _await_ready(home: Path, supervisor: Process, *, first_start: bool) -> State:
+def _await_ready(home: Path, supervisor: Process, started: float | None) -> State:
+    """`started` is when this command started the supervisor, if it did."""
     from covey.local.probe import probe
 
     deadline = time.monotonic() + READY_TIMEOUT
@@ -176,7 +178,7 @@ def _await_ready(home: Path, supervisor: Process, *, first_start: bool) -> State
             raise _failure(home, "supervisor", "the supervisor ended")
         if state is None or state.supervisor != supervisor:
             part, problem = "supervisor", "the supervisor has recorded nothing"
-        elif first_start and state.exits:
+        elif started and state.exits:
             part = next(iter(state.exits))
             raise _failure(home, part, f"its {part} process ended")
         elif stopped := [part for part in state.plan.parts if state.pid(part) is None]:
@@ -185,9 +187,15 @@ def _await_ready(home: Path, supervisor: Process, *, first_start: bool) -> State
         else:
             assert state.url
             answers = probe(state.url)
+            # The log may still hold an earlier node of this name as ready.
+            joined = [
+                node.name
+                for node in answers.nodes
+                if node.state != "lost" and node.joined.timestamp() >= (started or 0)
+            ]
             if answers.problem:
                 part, problem = "services", answers.problem
-            elif state.plan.node and not answers.has_node(state.plan.node, state.pid("node")):
+            elif state.plan.node and state.plan.node not in joined:
                 part, problem = "node", f"node {state.plan.node} has not joined"
             else:
                 (home / "ready").touch(mode=0o600)
@@ -205,8 +213,9 @@ def _failure(home: Path, part: str, reason: str) -> CoveyError:
 
 
 def _stop(home: Path) -> None:
-    from covey.local.supervisor import NODE_GRACE, stop_parts
     from covey_node.keeper_client import shut_down
+
+    from covey.local.supervisor import NODE_GRACE, stop_parts
 
     (home / "ready").unlink(missing_ok=True)
     if state := read_state(home):

@@ -1,12 +1,12 @@
 """How the local cluster is doing, told from its home and the process table alone."""
 
-import re
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from covey.local.state import read_state
+from covey_bus.urls import redact
 
 Phase = Literal["up", "starting", "restarting", "unsupervised", "down"]
 
@@ -37,15 +37,6 @@ def read_status(home: Path) -> Status:
             phase = "starting"
         else:
             phase = "up" if all(pids[part] for part in state.plan.parts) else "restarting"
-    broker = without_credentials(state.url) if state.url else None
+    broker = redact(state.url) if state.url else None
     parts = ["supervisor", *state.plan.parts]
     return Status(phase, str(home), broker, state.plan.node, parts, pids, state.exits)
-
-
-def without_credentials(urls: str) -> str:
-    """Cuts at the last `@` of each URL, so that even a badly quoted password stays hidden."""
-    shown = []
-    for url in re.split(r",\s*(?=\w+://)", urls):
-        scheme, separator, rest = url.partition("://") if "://" in url else ("", "", url)
-        shown.append(scheme + separator + rest.rpartition("@")[2])
-    return ",".join(shown)

@@ -1,0 +1,161 @@
+"""The commands that start, stop and inspect the local cluster."""
+
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from covey import access
+from covey.cli.node_options import NodeOptions, with_node_options
+from covey.cli.text import format_table, plain, print_json, remark
+from covey_schemas.errors import CoveyError, UsageError
+
+if TYPE_CHECKING:
+    from covey.local.state import State
+    from covey.local.status import Status
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# What `systemctl status` and init scripts exit with for a service that is not running.
+NOT_RUNNING = 3
+
+
+@with_node_options
+def up(
+    node: NodeOptions,
+    broker: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="COVEY_BROKER",
+            help="Use this RabbitMQ 4 instead of the embedded one.",
+        ),
+    ] = None,
+    no_node: Annotated[
+        bool, typer.Option("--no-node", help="Run no jobs on this machine.")
+    ] = False,
+    foreground: Annotated[
+        bool, typer.Option("--foreground", help="Stay attached; Ctrl-C stops the cluster.")
+    ] = False,
+) -> None:
+    """Start a cluster on this machine, and return when it is ready."""
+    from covey.local import cluster
+    from covey.local.state import Plan
+
+    if no_node and node.argv():
+        raise UsageError(f"--no-node starts no node, so {node.argv()[0]} has nothing to apply to")
+    if broker is not None and not broker.startswith(("amqp://", "amqps://")):
+        raise UsageError("--broker takes a URL such as amqp://USER:PASSWORD@HOST:5672/VHOST")
+    plan = None
+    if broker or no_node or node.argv():
+        plan = Plan(broker, None if no_node else node.node_name, tuple(node.argv()))
+
+    home = access.home()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    state, started = cluster.up(home, plan, remark)
+    try:
+        joined = f", with node {state.plan.node}" if state.plan.node else ", with no node"
+        print(f"the cluster is {'up' if started else 'already up'} in {home}{joined}", flush=True)
+        if plan and plan != state.plan:
+            remark("it keeps the options that it started with; `covey down` first to change them")
+        if access.is_remote():
+            remark("COVEY_URL is set, so other commands will use the cluster that it names")
+        if foreground and started:
+            _stay_attached(home, state)
+    except KeyboardInterrupt:
+        if not (foreground and started):
+            raise
+        down()
+
+
+def down() -> None:
+    """Stop the local cluster and the jobs on its node. The history is kept."""
+    from covey.local import cluster
+
+    home = access.home()
+    was_running = cluster.down(home, remark)
+    print(f"the cluster in {home} is {'down' if was_running else 'not running'}")
+
+
+def status(as_json: AsJson = False) -> None:
+    """Show the local cluster's processes. Exits 3 if it is down."""
+    from covey.local.status import read_status
+
+    found = read_status(access.home())
+    if as_json:
+        print_json(found)
+    else:
+        print(_describe(found))
+        if found.state in ("down", "unsupervised"):
+            remark("`covey up` starts it")
+        if access.is_remote():
+            remark("COVEY_URL selects another cluster; `covey doctor` checks that one")
+    if found.state == "down":
+        raise typer.Exit(NOT_RUNNING)
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check this machine and the cluster, and say how to fix what is wrong. Exits 1 on a fault."""
+    from covey.local.doctor import examine
+
+    checks = list(examine())
+    healthy = all(check.status != "fail" for check in checks)
+    if as_json:
+        print_json({"ok": healthy, "checks": checks})
+    else:
+        for check in checks:
+            print(f"{check.status:<6}{check.name:<10}{plain(check.detail)}")
+            if check.remedy:
+                print(f"{'':<16}{plain(check.remedy)}")
+    if not healthy:
+        raise typer.Exit(1)
+
+
+def url(
+    mqtt: Annotated[bool, typer.Option("--mqtt", help="The MQTT URL instead of AMQP's.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print the broker's URL, with credentials, for any client library."""
+    from covey.local.state import read_state
+
+    found: str | None = access.broker_url()
+    if mqtt:
+        state = read_state(access.home())
+        found = state.mqtt_url if state and state.url == found else None
+        if found is None:
+            raise CoveyError(
+                "covey does not run this broker, so it does not know its MQTT port. "
+                "Ask its operator, who must also set `mqtt.exchange = covey`."
+            )
+    if as_json:
+        print_json({"url": found})
+    else:
+        print(found)
+
+
+def _describe(found: "Status") -> str:
+    headline = plain(f"the cluster in {found.home} is {found.state}")
+    if not found.parts:
+        return headline
+    details = {"broker": found.broker, "node": found.node}
+    rows: list[tuple[object, ...]] = [("PART", "PID", "RESTARTS", "DETAIL")]
+    for part in found.parts:
+        rows.append((part, found.pids[part], found.restarts.get(part, 0), details.get(part)))
+    if "broker" not in found.parts:
+        rows.append(("broker", None, None, f"{found.broker} (external)"))
+    return f"{headline}\n{format_table(rows)}"
+
+
+def _stay_attached(home: Path, state: "State") -> None:
+    import time
+
+    while state.supervisor.is_running():
+        time.sleep(0.5)
+    # `down` removes this first, so it tells a stop from a crash.
+    if (home / "ready").exists():
+        raise CoveyError(
+            "the cluster's supervisor died. `covey up` restarts it and keeps its jobs."
+        )

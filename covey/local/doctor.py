@@ -1,0 +1,136 @@
+"""Checks of this machine and the selected cluster, each with the remedy for what it finds."""
+
+import os
+import resource
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import psutil
+
+from covey import access
+from covey.local.download import rabbitmq_prefix
+from covey.local.probe import check_broker, probe
+from covey.local.state import log_path
+from covey.local.status import read_status
+from covey_bus.urls import redact
+from covey_schemas.errors import CoveyError
+
+MIB = 2**20
+# RabbitMQ blocks every publisher when less than 50 MB is free.
+DISK_ALARM = 50 * MIB
+DISK_LOW = 1024 * MIB
+FEW_OPEN_FILES = 4096
+NETWORK_FILE_SYSTEMS = {"nfs", "nfs4", "cifs", "lustre", "gpfs", "beegfs", "ceph", "fuse.sshfs"}
+
+
+class Check(msgspec.Struct, frozen=True):
+    name: str
+    status: Literal["ok", "warn", "fail"]
+    detail: str
+    remedy: str | None = None
+
+
+def examine() -> Iterator[Check]:
+    home = access.home()
+    nearest = next(path for path in (home, *home.parents) if os.path.exists(path))
+    yield (home_check := _home(home, nearest))
+    if home_check.status == "fail":
+        return
+    yield _disk(nearest)
+    yield _open_files()
+    if not access.is_remote():
+        yield _rabbitmq()
+        yield _local_cluster(home)
+        if read_status(home).state == "down":
+            return
+    yield from _cluster(access.broker_url())
+
+
+def _home(home: Path, nearest: Path) -> Check:
+    if not (nearest.is_dir() and os.access(nearest, os.R_OK | os.W_OK | os.X_OK)):
+        remedy = "Set COVEY_HOME to a folder that you can write to."
+        return Check("home", "fail", f"cannot write to {home}", remedy)
+    real = nearest.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    mount = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    if mount and mount.fstype in NETWORK_FILE_SYSTEMS:
+        remedy = "Set COVEY_HOME to a local disk: it is faster, and each machine needs its own."
+        return Check("home", "warn", f"{home} is on {mount.fstype}", remedy)
+    if nearest == home and home.stat().st_mode & 0o077:
+        return Check("home", "warn", f"other users can open {home}", "Give it mode 700.")
+    return Check("home", "ok", str(home))
+
+
+def _disk(folder: Path) -> Check:
+    free = shutil.disk_usage(folder).free
+    detail = f"{free / MIB / 1024:.2f} GiB free in {folder}"
+    if free >= DISK_LOW:
+        return Check("disk", "ok", detail)
+    remedy = "Free some space. With less than 50 MB, the broker accepts no messages."
+    return Check("disk", "fail" if free < DISK_ALARM else "warn", detail, remedy)
+
+
+def _open_files() -> Check:
+    _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    detail = f"a process may open up to {limit} files"
+    if limit >= FEW_OPEN_FILES:
+        return Check("files", "ok", detail)
+    remedy = f"Raise the hard limit (`ulimit -Hn`) to {FEW_OPEN_FILES} or more for large jobs."
+    return Check("files", "warn", detail, remedy)
+
+
+def _rabbitmq() -> Check:
+    prefix = rabbitmq_prefix()
+    if not prefix.exists():
+        return Check("rabbitmq", "ok", f"not fetched yet; the first `covey up` puts it in {prefix}")
+    if not all(os.access(prefix / "bin" / name, os.X_OK) for name in ("erl", "epmd")):
+        remedy = (
+            "Delete that folder, and `covey up` fetches it again. Its disk must allow programs."
+        )
+        return Check("rabbitmq", "fail", f"the programs in {prefix} cannot be run", remedy)
+    return Check("rabbitmq", "ok", str(prefix))
+
+
+def _local_cluster(home: Path) -> Check:
+    status = read_status(home)
+    if status.state == "down":
+        return Check("cluster", "warn", "not running", "Start it with `covey up`.")
+    if status.state == "unsupervised":
+        remedy = "`covey up` restarts it and keeps its jobs."
+        return Check("cluster", "fail", "the supervisor has died", remedy)
+    for part in status.parts:
+        if status.pids[part] is None:
+            return Check("cluster", "fail", f"{part} is not running", f"See {log_path(home, part)}")
+    for part, count in status.restarts.items():
+        detail = f"up; restarts of {part}: {count}"
+        return Check("cluster", "warn", detail, f"See {log_path(home, part)}")
+    return Check("cluster", "ok", status.state)
+
+
+def _cluster(url: str) -> Iterator[Check]:
+    try:
+        check_broker(url)
+    except CoveyError as error:
+        yield Check("broker", "fail", str(error))
+        return
+    yield Check("broker", "ok", redact(url))
+
+    answers = probe(url, timeout=5)
+    if answers.problem:
+        remedy = "Start the services with `covey up` or `covey service all`."
+        yield Check("services", "fail", answers.problem, remedy)
+        return
+    yield Check("services", "ok", "all four answer")
+
+    ready = [node.name for node in answers.nodes if node.state == "ready"]
+    lost = [node.name for node in answers.nodes if node.state == "lost"]
+    if not ready:
+        yield Check("nodes", "warn", "none is ready, so jobs wait", "Start one with `covey node`.")
+    elif lost:
+        remedy = "Run `covey node` on each of them again."
+        yield Check("nodes", "warn", f"{len(ready)} ready; lost: {', '.join(lost)}", remedy)
+    else:
+        yield Check("nodes", "ok", f"{len(ready)} ready")

@@ -1,0 +1,43 @@
+"""`covey doctor` finds the part that is missing, and says what to do."""
+
+import json
+
+from covey.local.probe import probe
+from tests.harness import Cluster, wait_for
+
+
+def examine(cluster):
+    done = cluster.covey("doctor", "--json", check=False)
+    report = json.loads(done.stdout)
+    assert done.returncode == (0 if report["ok"] else 1)
+    return {check["name"]: check for check in report["checks"]}
+
+
+def test_a_healthy_cluster_passes(cluster):
+    checks = examine(cluster)
+    assert {checks[name]["status"] for name in ("home", "rabbitmq", "broker", "services")} == {"ok"}
+    assert checks["nodes"]["detail"].startswith("1 ready")
+
+
+def test_no_cluster_is_only_a_warning(tmp_path):
+    check = examine(Cluster(tmp_path / "home"))["cluster"]
+    assert check["status"] == "warn"
+    assert "covey up" in check["remedy"]
+
+
+def test_a_wrong_password_fails_the_broker_check(blank):
+    blank.env["COVEY_URL"] = blank.url.replace("covey:", "covey:hunter2")
+    checks = examine(blank)
+    assert checks["broker"]["status"] == "fail"
+    assert "hunter2" not in json.dumps(checks)
+
+
+def test_a_cluster_without_nodes_gets_a_warning(fresh):
+    assert examine(fresh)["nodes"]["status"] == "warn"
+
+
+def test_a_missing_service_is_named(blank):
+    blank.start_service("job-driver", "device-scheduler", "process-manager")
+    wait_for(lambda: probe(blank.url).problem == "no answer from port-allocator")
+    check = examine(blank)["services"]
+    assert (check["status"], check["detail"]) == ("fail", "no answer from port-allocator")
