@@ -1,0 +1,33 @@
+"""Runs the body of a command with a connection to the cluster."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import typer
+
+from covey.cli.summaries import describe_detach
+from covey.cli.text import remark
+from covey.client.cluster import AsyncCluster
+
+T = TypeVar("T")
+
+
+def connected(body: Callable[[AsyncCluster], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with AsyncCluster() as cluster:
+            cluster.link.announce = remark
+            return await body(cluster)
+
+    return asyncio.run(run())
+
+
+def detachable(job: str, body: Callable[[AsyncCluster], Awaitable[T]]) -> T:
+    """Like `connected`, but Ctrl-C says that the job is left alone."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return connected(body)
+    except KeyboardInterrupt:
+        remark(describe_detach(job))
+        raise typer.Exit(128 + signal.SIGINT) from None

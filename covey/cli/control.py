@@ -1,0 +1,51 @@
+"""The commands that wait for a job or stop it."""
+
+import typer
+
+from covey.cli.connecting import connected, detachable
+from covey.cli.parameters import AsJson, JobId, JobIds
+from covey.cli.summaries import describe_wait, summarize
+from covey.cli.text import print_json, remark
+from covey.client.cluster import AsyncCluster
+from covey.client.output import why_waiting
+from covey_schemas.errors import Code, Rejected, UsageError
+from covey_schemas.jobs import EXIT_COVEY
+
+
+def wait(job: JobId, as_json: AsJson = False) -> None:
+    """Wait for a job to end, and exit with its code. Ctrl-C leaves it running."""
+
+    async def body(cluster: AsyncCluster) -> int:
+        handle = cluster.job(job)
+        watch = await handle.watch()
+        if reason := why_waiting(watch.view):
+            remark(describe_wait(job, reason))
+        view = watch.view if watch.ended else await handle.wait()
+        if as_json:
+            print_json(view)
+        if view.state != "succeeded":
+            remark(await summarize(cluster.link, view))
+        return EXIT_COVEY if view.exit_code is None else view.exit_code
+
+    raise typer.Exit(detachable(job, body))
+
+
+def cancel(jobs: JobIds) -> None:
+    """Stop jobs, or take them out of the queue."""
+
+    async def body(cluster: AsyncCluster) -> list[str]:
+        complaints = []
+        for job in jobs:
+            try:
+                accepted = await cluster.job(job).cancel()
+                remark(f"cancelling job {job}" if accepted else f"job {job} has already ended")
+            except UsageError as error:
+                complaints.append(str(error))
+            except Rejected as error:
+                if error.code != Code.NOT_FOUND:
+                    raise
+                complaints.append(str(error))
+        return complaints
+
+    if complaints := connected(body):
+        raise UsageError("\n".join(complaints))

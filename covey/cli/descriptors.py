@@ -1,0 +1,72 @@
+"""Reads and writes on the standard streams that block neither the event loop nor the exit.
+
+The descriptors are shared with other programs, so they cannot be made non-blocking.
+"""
+
+import asyncio
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from errno import EIO
+from typing import TypeVar
+
+T = TypeVar("T")
+
+STDIN, STDOUT, STDERR = 0, 1, 2
+
+
+def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Unlike an executor's threads, this one is not waited for at exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        # With SIGTTIN blocked, reading a terminal from the background fails instead of stopping us.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+def write(writes: list[tuple[int, bytes]]) -> asyncio.Future[None]:
+    """Write all of each, in order."""
+
+    def work() -> None:
+        for descriptor, data in writes:
+            rest = memoryview(data)
+            while rest:
+                try:
+                    rest = rest[os.write(descriptor, rest) :]
+                except BlockingIOError:
+                    select.select([], [descriptor], [])
+
+    return _in_thread(work)
+
+
+def read_input(size: int) -> asyncio.Future[bytes]:
+    """The next bytes of stdin. A terminal that is another job's, or is gone, just stays silent."""
+    is_terminal = os.isatty(STDIN)
+
+    def work() -> bytes:
+        while True:
+            select.select([STDIN], [], [])
+            try:
+                with suppress(BlockingIOError):
+                    data = os.read(STDIN, size)
+                    if data or is_terminal == os.isatty(STDIN):
+                        return data
+            except OSError as error:
+                if not (is_terminal and error.errno == EIO):
+                    raise
+            time.sleep(0.2)
+
+    return _in_thread(work)

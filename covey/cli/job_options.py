@@ -1,0 +1,131 @@
+"""The options of `run` and `submit`. A new one is a row of FLAGS, named as in `JobOptions`."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from covey.cli.parameters import Choices, complete_job, complete_node
+from covey.client.submission import describe_job
+from covey_schemas.errors import UsageError
+from covey_schemas.jobs import SubmitJob
+
+
+@dataclass(frozen=True)
+class Flag:
+    """`usage` is the option's spellings and then its value. `read` makes the field from it."""
+
+    usage: str
+    kind: Any
+    help: str
+    read: Callable[[Any], object] | None = None
+    complete: Callable[[], Choices] | None = None
+
+    def parameter(self, name: str) -> inspect.Parameter:
+        spellings = self.usage.split()
+        metavar = None if self.kind is bool else spellings.pop()
+        option = typer.Option(
+            *spellings, metavar=metavar, help=self.help, autocompletion=self.complete
+        )
+        return inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[self.kind | None, option],
+        )
+
+
+def _names(values: list[str]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",")]
+
+
+def _pairs(values: list[str]) -> dict[str, str]:
+    pairs = [value.partition("=") for value in values]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise UsageError(f"{key!r:.50} has no `=`")
+    return {key: value for key, _, value in pairs}
+
+
+def _counts(values: list[str]) -> dict[str, int]:
+    try:
+        return {key: int(count) for key, count in _pairs(values).items()}
+    except UsageError:
+        raise
+    except ValueError:
+        raise UsageError("the count is not a whole number") from None
+
+
+FLAGS = {
+    "replicas": Flag("-n --replicas N", int, "Run N processes, which start and fail together."),
+    "per_node": Flag("--per-node N", int, "Put exactly N consecutive ranks on each node."),
+    "cpus": Flag("--cpus N", float, "Cores to reserve for each process. Default: 1."),
+    "memory": Flag("--memory SIZE", str, "Memory limit of each process, such as 2G."),
+    "gpus": Flag("--gpus N", float, "GPUs for each process. Below 1, part of one GPU."),
+    "gpu_memory": Flag("--gpu-memory SIZE", str, "GPU memory that each process needs."),
+    "gpu_models": Flag("--gpu-model MODEL", list[str], "An acceptable GPU model. Repeatable."),
+    "devices": Flag("--device TYPE=N", list[str], "Other devices for each process.", _counts),
+    "nodes": Flag("--node NODE", list[str], "Prefer this node. Repeatable.", _names, complete_node),
+    "racks": Flag("--rack RACK", list[str], "Prefer this rack. Repeatable."),
+    "strict": Flag("--strict", bool, "Use only the nodes and racks that are named."),
+    "runtime": Flag("--runtime NAME", str, "Use only nodes that have this runtime."),
+    "topology": Flag("--topology pack|spread", str, "How to choose among linked GPUs."),
+    "priority": Flag("--priority N", int, "Higher goes first. Default: 0."),
+    "after": Flag("--after JOB", list[str], "Start once JOB has succeeded.", _names, complete_job),
+    "framework": Flag("--framework torch|none", str, "Whose variables to set. With -n: torch."),
+    "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
+    "retries": Flag("--retries N", int, "Restart the whole job after a failure, up to N times."),
+    "node_retries": Flag("--node-retries N", int, "Restarts after a lost node. Default: 3."),
+    "time_limit": Flag("--time-limit TIME", str, "Limit for each attempt, such as 1h30m."),
+    "stop_signal": Flag("--stop-signal SIGNAL", str, "What stops the job. Default: TERM."),
+    "grace": Flag("--grace TIME", str, "Time from the stop signal to SIGKILL. Default: 10s."),
+    "job": Flag("--job ID", str, "The job's id. Default: the next number."),
+    "name": Flag("--name TEXT", str, "A name for people."),
+    "labels": Flag("--label KEY=VALUE", list[str], "A label. Repeatable.", _pairs),
+    "env": Flag("--env NAME=VALUE", list[str], "A variable to add. Repeatable.", _pairs),
+    "cwd": Flag("--cwd DIR", str, "Where to run. Default: here."),
+    "output": Flag("--output PATH", str, "Output file. May hold {job}, {attempt} and {rank}."),
+    "attach": Flag("--pty", bool, "Give rank 0 a terminal, as pdb needs.", lambda _: "pty"),
+}
+
+
+def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
+    """Make a command that takes a command line, a job file and every flag."""
+
+    def command(
+        command: Annotated[list[str] | None, typer.Argument(metavar="[--] COMMAND...")] = None,
+        file: Annotated[
+            Path | None,
+            typer.Option("-f", "--file", metavar="FILE", help="A TOML job file. Options win."),
+        ] = None,
+        **flags: Any,
+    ) -> None:
+        act(_describe(command or None, file, flags))
+
+    own = list(inspect.signature(command).parameters.values())[:-1]
+    parameters = own + [flag.parameter(name) for name, flag in FLAGS.items()]
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = act.__doc__
+    return command
+
+
+def _describe(command: list[str] | None, file: Path | None, flags: dict[str, Any]) -> SubmitJob:
+    options = {}
+    for name, value in flags.items():
+        flag = FLAGS[name]
+        if value is not None:
+            try:
+                options[name] = flag.read(value) if flag.read else value
+            except UsageError as error:
+                raise UsageError(f"{flag.usage}: {error}.") from None
+    if file is not None:
+        from covey.job_file import load_job
+
+        return load_job(file, command, options)
+    if command is None:
+        raise UsageError("there is nothing to run. Put a command after `--`, or give -f job.toml.")
+    return describe_job(command, options)

@@ -1,0 +1,125 @@
+"""The commands that list jobs and nodes."""
+
+import shlex
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, get_args
+
+import msgspec
+import typer
+
+from covey.cli.connecting import connected
+from covey.cli.parameters import AsJson
+from covey.cli.show import format_time, run_time
+from covey.cli.text import format_table, print_json, remark, shorten
+from covey.client.cluster import AsyncCluster
+from covey_schemas.allocations import CapacityView, ListDevices
+from covey_schemas.errors import Unavailable, UsageError
+from covey_schemas.jobs import JobState, JobView
+from covey_schemas.nodes import NodeView
+from covey_schemas.units import format_memory, seconds
+from covey_schemas.validation import nearest
+
+_STATES: tuple[JobState, ...] = get_args(JobState)
+
+
+def jobs(
+    state: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="STATE",
+            help=f"Only these: {', '.join(_STATES)}. Repeatable.",
+            autocompletion=lambda: _STATES,
+        ),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only since 2h ago, or 2025-06-30T14:00.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, oldest first."""
+    states = [_read_state(word) for words in state or () for word in words.split(",")]
+    start = None if since is None else read_moment(since)
+    found = connected(lambda cluster: cluster.jobs(states=states, since=start))
+    if as_json:
+        print_json(found)
+    elif found:
+        heading = "JOB NAME USER STATE EXIT PROCESSES SUBMITTED TIME COMMAND"
+        print(format_table([heading.split(), *map(_job_row, found)]))
+    else:
+        remark("no job matches" if states or start else "there are no jobs yet")
+
+
+def nodes(as_json: AsJson = False) -> None:
+    """List nodes, with what is allocated on each and what is measured in use."""
+
+    async def fetch(cluster: AsyncCluster) -> list[tuple[NodeView, CapacityView | None]]:
+        views, capacities = await cluster.nodes(), {}
+        with suppress(Unavailable):
+            ledger = await cluster.ask(ListDevices(), timeout=2)
+            capacities = {capacity.node: capacity for capacity in ledger.nodes}
+        return [(view, capacities.get(view.name)) for view in views]
+
+    found = connected(fetch)
+    if as_json:
+        print_json([_node_json(*pair) for pair in found])
+    elif found:
+        heading = "NODE STATE CPUS MEMORY MEASURED DEVICES PROCESSES ADDRESS RACK NOTE"
+        print(format_table([heading.split(), *(_node_row(*pair) for pair in found)]))
+    else:
+        remark("no node has joined. `covey node` starts one.")
+
+
+def read_moment(text: str) -> datetime:
+    """A span before now, or a date and time in ISO form, local unless it says otherwise."""
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text.strip()).astimezone()
+    with suppress(UsageError):
+        return datetime.now(UTC) - timedelta(seconds=seconds(text))
+    raise UsageError(f"{text!r:.50} is not a time. Write 2h, 3d, 2025-06-30 or 2025-06-30T14:00.")
+
+
+def _read_state(word: str) -> JobState:
+    for state in _STATES:
+        if state == word.strip().lower():
+            return state
+    raise UsageError(f"--state: {word!r:.50} is not a state. {nearest(word, _STATES)}")
+
+
+def _job_row(view: JobView) -> list[object]:
+    explained = view.reason and view.state != "cancelled" and view.reason.code != "exit"
+    return [
+        view.job,
+        shorten(view.name or "", 30),
+        view.user,
+        f"{view.state} ({view.reason.code})" if view.reason and explained else view.state,
+        view.exit_code,
+        view.replicas,
+        format_time(view.submitted),
+        run_time(view),
+        shorten(shlex.join(view.command), 60),
+    ]
+
+
+def _node_json(view: NodeView, capacity: CapacityView | None) -> dict[str, object]:
+    allocated = capacity and {"cpus": capacity.cpus_used, "memory": capacity.memory_used}
+    return {**msgspec.structs.asdict(view), "allocated": allocated}
+
+
+def _node_row(view: NodeView, capacity: CapacityView | None) -> list[object]:
+    cpus = f"{capacity.cpus_used:g}" if capacity else "-"
+    memory = format_memory(capacity.memory_used) if capacity else "-"
+    devices = Counter(device.type for device in view.devices)
+    return [
+        view.name,
+        view.state,
+        f"{cpus} of {view.cpus:g}",
+        f"{memory} of {format_memory(view.memory)}",
+        view.usage and f"{view.usage.cpus:.1f} CPUs, {format_memory(view.usage.memory)}",
+        ", ".join(f"{count} {kind}" for kind, count in devices.items()),
+        view.processes,
+        view.address,
+        view.rack,
+        view.reason,
+    ]

@@ -1,0 +1,48 @@
+"""Parameters that several commands share, and their completion in a shell."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+import typer
+
+from covey.cli.text import plain, shorten
+from covey.client.cluster import AsyncCluster
+from covey_schemas.errors import CoveyError
+
+Choices = list[tuple[str, str]]
+
+_COMPLETION_SECONDS = 1
+
+
+def _complete(fetch: Callable[[AsyncCluster], Awaitable[Choices]]) -> Choices:
+    async def quickly() -> Choices:
+        async with asyncio.timeout(_COMPLETION_SECONDS), AsyncCluster() as cluster:
+            return await fetch(cluster)
+
+    try:
+        return asyncio.run(quickly())
+    except (CoveyError, TimeoutError):
+        return []
+
+
+def complete_job() -> Choices:
+    async def fetch(cluster: AsyncCluster) -> Choices:
+        return [
+            (view.job, shorten(plain(f"{view.state} {view.name or ''}".strip()), 50))
+            for view in await cluster.jobs(limit=200)
+        ]
+
+    return _complete(fetch)
+
+
+def complete_node() -> Choices:
+    async def fetch(cluster: AsyncCluster) -> Choices:
+        return [(node.name, node.state) for node in await cluster.nodes()]
+
+    return _complete(fetch)
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JobId = Annotated[str, typer.Argument(metavar="JOB", autocompletion=complete_job)]
+JobIds = Annotated[list[str], typer.Argument(metavar="JOB...", autocompletion=complete_job)]

@@ -1,0 +1,54 @@
+"""The commands that start a job."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+import typer
+
+from covey.cli.connecting import connected
+from covey.cli.job_options import with_job_options
+from covey.cli.summaries import describe_end, describe_wait
+from covey.cli.text import remark
+from covey.client.cluster import AsyncCluster
+from covey.client.output import why_waiting
+from covey_schemas.errors import CoveyError
+from covey_schemas.jobs import SubmitJob
+
+_VERDICT_SECONDS = 2
+
+
+@with_job_options
+def run(spec: SubmitJob) -> None:
+    """Run a job, show its output, and exit with its code.
+
+    Starts a local cluster if there is none. Ctrl-C cancels the job.
+    """
+    from covey.cli.attachment import Attachment
+    from covey.cli.input_relay import has_input
+    from covey.local.cluster import ensure_up
+
+    if spec.attach is None and (spec.replicas or 1) == 1 and has_input():
+        spec = msgspec.structs.replace(spec, attach="pipe")
+    ensure_up(remark)
+    raise typer.Exit(connected(lambda cluster: Attachment(cluster, spec).run()))
+
+
+@with_job_options
+def submit(spec: SubmitJob) -> None:
+    """Queue a job, and print its id."""
+
+    async def body(cluster: AsyncCluster) -> None:
+        job = await cluster.submit_spec(spec)
+        print(job.id, flush=True)
+        # The job is accepted, so no trouble from here on may look like a failure to submit.
+        with suppress(TimeoutError, CoveyError):
+            async with asyncio.timeout(_VERDICT_SECONDS):
+                watch = await job.watch()
+                view = await watch.until(lambda view: view.phase != "submitted")
+            if reason := why_waiting(view):
+                remark(describe_wait(job.id, reason))
+            elif view.state == "cancelled":
+                remark(describe_end(view))
+
+    connected(body)

@@ -1,0 +1,1 @@
+"""The Python client. The command line is built on it."""

@@ -1,0 +1,179 @@
+"""The synchronous client: the asynchronous one, on an event loop in a thread of its own."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Self, TypeVar, Unpack
+
+from covey.client.cluster import AsyncCluster, AsyncJob
+from covey.client.output import Output
+from covey.client.submission import CommandLine, JobOptions
+from covey_bus.caller import TIMEOUT
+from covey_schemas.base import Command, Event, Query
+from covey_schemas.errors import CoveyError
+from covey_schemas.jobs import JobState, JobView
+from covey_schemas.nodes import NodeView
+
+T = TypeVar("T")
+
+_CLOSED = "this connection is closed. Call covey.connect() again, and cluster.job(id) for a job."
+
+
+class _LoopThread:
+    """When it closes, calls still in progress are cancelled, and then `last` is run."""
+
+    def __init__(self, last: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._last = last
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._stop = asyncio.Event()
+        self._lock = threading.Lock()
+        self._owner: int | None = os.getpid()
+        self._thread = threading.Thread(target=self._serve, name="covey", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_open(self) -> bool:
+        """A forked child inherits this object, but not its thread."""
+        return self._owner == os.getpid()
+
+    def _serve(self) -> None:
+        with self._runner:
+            self._runner.run(self._stop.wait())
+            for task in asyncio.all_tasks(self._loop):
+                task.cancel()
+            self._runner.run(self._last())
+
+    def call(self, start: Callable[[], Awaitable[T]]) -> T:
+        async def work() -> T:
+            return await start()
+
+        with self._lock:
+            if not self.is_open:
+                raise CoveyError(_CLOSED)
+            future = asyncio.run_coroutine_threadsafe(work(), self._loop)
+        try:
+            return future.result()
+        except CancelledError:
+            raise CoveyError(_CLOSED) from None
+        finally:
+            future.cancel()
+
+    def iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+        # If the caller stops early, the loop closes `items` once it is dropped.
+        with suppress(StopAsyncIteration):
+            while True:
+                yield self.call(items.__anext__)
+
+    def close(self) -> None:
+        with self._lock:
+            if not self.is_open:
+                return
+            self._owner = None
+        self._loop.call_soon_threadsafe(self._stop.set)
+        self._thread.join()
+
+
+class Job:
+    """A handle on one job. Dropping it leaves the job running."""
+
+    def __init__(self, thread: _LoopThread, job: AsyncJob) -> None:
+        self.id = job.id
+        self._thread = thread
+        self._job = job
+
+    def __repr__(self) -> str:
+        return repr(self._job)
+
+    def view(self, attempt: int | None = None) -> JobView:
+        """The job now, with the processes of its latest attempt or of `attempt`."""
+        return self._thread.call(lambda: self._job.view(attempt))
+
+    def wait(self, timeout: float | None = None) -> JobView:
+        """The job once it has ended, however it ended. Raises TimeoutError after `timeout`."""
+        return self._thread.call(lambda: self._job.wait(timeout))
+
+    def cancel(self) -> bool:
+        """Tell the job to stop, without waiting for it. False if it had already ended."""
+        return self._thread.call(self._job.cancel)
+
+    def logs(
+        self,
+        *,
+        rank: int | None = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+        follow: bool = False,
+    ) -> Generator[Output, None, None]:
+        """The output so far, of the latest attempt or of `attempt`. `follow` reads to the end."""
+        output = self._job.logs(rank=rank, attempt=attempt, tail=tail, follow=follow)
+        return self._thread.iterate(output)
+
+
+class Cluster:
+    """One connection to a cluster. Threads may share it, and so may a running event loop."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self._cluster = AsyncCluster(url)
+        self._thread = _LoopThread(self._cluster.close)
+        try:
+            self._thread.call(self._cluster.__aenter__)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Disconnect. Jobs keep running."""
+        self._thread.close()
+
+    def submit(self, command: CommandLine, **options: Unpack[JobOptions]) -> Job:
+        """Queue a job that runs in this process's directory and environment."""
+        job = self._thread.call(lambda: self._cluster.submit(command, **options))
+        return Job(self._thread, job)
+
+    def job(self, job: str | int) -> Job:
+        """A handle on an existing job."""
+        return Job(self._thread, self._cluster.job(job))
+
+    def jobs(
+        self,
+        *,
+        states: Sequence[JobState] = (),
+        since: datetime | None = None,
+        limit: int | None = None,
+    ) -> list[JobView]:
+        """Matching jobs, oldest first: all of them, or the newest `limit`."""
+        return self._thread.call(
+            lambda: self._cluster.jobs(states=states, since=since, limit=limit)
+        )
+
+    def nodes(self) -> list[NodeView]:
+        """Every known node."""
+        return self._thread.call(self._cluster.nodes)
+
+    def send(
+        self, command: Command, *, call_id: str | None = None, timeout: float = TIMEOUT
+    ) -> Event:
+        """Send any command as it is, and return the event that answers it."""
+        return self._thread.call(
+            lambda: self._cluster.send(command, call_id=call_id, timeout=timeout)
+        )
+
+    def ask(self, query: Query[T], *, timeout: float = TIMEOUT) -> T:
+        """Ask any query."""
+        return self._thread.call(lambda: self._cluster.ask(query, timeout=timeout))
+
+
+def connect(url: str | None = None) -> Cluster:
+    """Connect to the cluster at `url`, else at COVEY_URL, else the local one."""
+    return Cluster(url)

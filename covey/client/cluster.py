@@ -1,0 +1,176 @@
+"""The asynchronous client."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from datetime import datetime
+from typing import Self, TypeVar, Unpack
+
+from covey.client.link import Link
+from covey.client.output import Gap, Output, Reader
+from covey.client.submission import CommandLine, JobOptions, describe_job, seal_job
+from covey.client.watch import Watch
+from covey_bus.caller import TIMEOUT
+from covey_schemas import limits
+from covey_schemas.base import NAME_RULE, Command, Event, Query, is_name
+from covey_schemas.cluster import GetCluster
+from covey_schemas.errors import Code, Rejected, UsageError
+from covey_schemas.jobs import (
+    TERMINAL,
+    CancelJob,
+    GetJob,
+    JobAccepted,
+    JobState,
+    JobView,
+    ListJobs,
+    SubmitJob,
+)
+from covey_schemas.nodes import ListNodes, NodeView
+from covey_schemas.validation import convert
+
+T = TypeVar("T")
+
+_PAGE = 5000
+
+
+class AsyncJob:
+    """A handle on one job. Dropping it leaves the job running."""
+
+    def __init__(self, link: Link, job: str | int) -> None:
+        self.id = str(job)
+        self._link = link
+        if not is_name(self.id):
+            raise UsageError(f"{self.id!r:.80} is not a job id: expected {NAME_RULE}.")
+
+    def __repr__(self) -> str:
+        return f"<covey job {self.id}>"
+
+    async def view(self, attempt: int | None = None) -> JobView:
+        """The job now, with the processes of its latest attempt or of `attempt`."""
+        return await self._link.ask(GetJob(self.id, attempt))
+
+    async def watch(self) -> Watch:
+        """Follow the job from change to change."""
+        return Watch(self._link, await self._link.insist(GetJob(self.id)))
+
+    async def wait(self, timeout: float | None = None) -> JobView:
+        """The job once it has ended, however it ended. Raises TimeoutError after `timeout`."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        # The extra second lets even a timeout of 0 hear that the job has ended.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if timeout is None else max(timeout, 0) + 1):
+                while True:
+                    wait = min(max(deadline - time.monotonic(), 0), limits.WATCH_SECONDS)
+                    view = await self._link.insist(GetJob(self.id, wait=wait))
+                    if view.state in TERMINAL:
+                        return view
+                    if time.monotonic() >= deadline:
+                        break
+        raise TimeoutError(f"job {self.id} has not ended after {timeout} s. It was not cancelled.")
+
+    async def cancel(self) -> bool:
+        """Tell the job to stop, without waiting for it. False if it had already ended."""
+        try:
+            await self._link.send(CancelJob(self.id))
+        except Rejected as error:
+            if error.code != Code.ENDED:
+                raise
+            return False
+        return True
+
+    async def logs(
+        self,
+        *,
+        rank: int | None = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+        follow: bool = False,
+    ) -> AsyncGenerator[Output, None]:
+        """The output so far, of the latest attempt or of `attempt`. `follow` reads to the end."""
+        watch = await self.watch() if follow else Watch(self._link, await self.view())
+        onward = follow and attempt is None
+        reader = Reader(watch, rank=rank, attempt=attempt, tail=tail, follow=follow, onward=onward)
+        async with aclosing(reader.read()) as stream:
+            async for news in stream:
+                if isinstance(news, Output):
+                    yield news
+                elif isinstance(news, Gap):
+                    self._link.announce(news.message)
+
+
+class AsyncCluster:
+    """One connection to a cluster. Any number of tasks may share it."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self.link = Link(url)
+        self._key: bytes | None = None
+
+    async def __aenter__(self) -> Self:
+        await self.link.connection()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Disconnect. Jobs keep running."""
+        await self.link.close()
+
+    async def submit(self, command: CommandLine, **options: Unpack[JobOptions]) -> AsyncJob:
+        """Queue a job that runs in this process's directory and environment."""
+        return await self.submit_spec(describe_job(command, options))
+
+    async def submit_spec(self, spec: SubmitJob) -> AsyncJob:
+        """Queue a job that is already described, adding this process's environment."""
+        if self._key is None:
+            self._key = (await self.ask(GetCluster())).public_key
+        accepted = await self.send(seal_job(spec, self._key))
+        assert isinstance(accepted, JobAccepted)
+        return self.job(accepted.job)
+
+    def job(self, job: str | int) -> AsyncJob:
+        """A handle on an existing job."""
+        return AsyncJob(self.link, job)
+
+    async def jobs(
+        self,
+        *,
+        states: Sequence[JobState] = (),
+        since: datetime | None = None,
+        limit: int | None = None,
+    ) -> list[JobView]:
+        """Matching jobs, oldest first: all of them, or the newest `limit`."""
+        filters = {
+            "states": [states] if isinstance(states, str) else states,
+            "since": since and since.astimezone(),
+        }
+        found: list[JobView] = []
+        while limit is None or len(found) < limit:
+            before = found[0].job if found else None
+            size = _PAGE if limit is None else min(_PAGE, limit - len(found))
+            page = await self.ask(convert({**filters, "before": before, "limit": size}, ListJobs))
+            if not page:
+                break
+            found[:0] = page
+        return found
+
+    async def nodes(self) -> list[NodeView]:
+        """Every known node."""
+        return await self.ask(ListNodes())
+
+    async def send(
+        self, command: Command, *, call_id: str | None = None, timeout: float = TIMEOUT
+    ) -> Event:
+        """Send any command as it is, and return the event that answers it."""
+        return await self.link.send(command, call_id=call_id, timeout=timeout)
+
+    async def ask(self, query: Query[T], *, timeout: float = TIMEOUT) -> T:
+        """Ask any query."""
+        return await self.link.ask(query, timeout=timeout)
+
+
+def aconnect(url: str | None = None) -> AsyncCluster:
+    """For `async with`: the cluster at `url`, else at COVEY_URL, else the local one."""
+    return AsyncCluster(url)

@@ -1,0 +1,225 @@
+"""Reads a job's output from the nodes that hold it, by offset, so nothing is lost or repeated."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Coroutine, Iterable
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from covey.client.link import Link
+from covey.client.watch import Watch
+from covey_schemas import limits
+from covey_schemas.base import Reason
+from covey_schemas.errors import Unavailable, UsageError
+from covey_schemas.jobs import AttemptView, Failure, GetJob, JobView, ProcessView
+from covey_schemas.nodes import ListNodes
+from covey_schemas.output import CHUNK_BYTES, Cursor, ReadOutput, Stream
+from covey_schemas.units import plural
+
+STREAMS: tuple[Stream, ...] = get_args(Stream)
+
+_IN_FLIGHT_BYTES = 16 << 20
+_NODE_CHECK_SECONDS = 0.5
+_LAST_BYTES = 8192
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """Some bytes that one process wrote. `more`: the next ones are already written."""
+
+    attempt: int
+    rank: int
+    stream: Stream
+    data: bytes
+    more: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Output that could not be read."""
+
+    message: str
+
+
+News = Output | Gap | Reason | AttemptView
+"""A `Reason` is why the job waits. An `AttemptView` follows the output of an attempt that failed."""
+
+
+def why_waiting(view: JobView) -> Reason | None:
+    """What keeps the job from starting, unless it is only the pause before a retry."""
+    return view.reason if view.state == "waiting" and view.phase != "backoff" else None
+
+
+class Reader:
+    """One pass over a job's output. It reads ahead of its consumer by a bounded amount.
+
+    It begins with `attempt`, or else the latest that has run. `follow` goes on to that attempt's
+    end, and `onward` then to each later attempt.
+    """
+
+    def __init__(
+        self,
+        watch: Watch,
+        *,
+        rank: int | None = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+        follow: bool = False,
+        onward: bool = False,
+    ) -> None:
+        view = watch.view
+        latest = max(view.attempt, 1)
+        if rank is not None and not 0 <= rank < view.replicas:
+            raise UsageError(
+                f"job {view.job} has no rank {rank}: it has {plural(view.replicas, 'process')}, "
+                "counted from 0."
+            )
+        if attempt is not None and not 1 <= attempt <= latest:
+            raise UsageError(
+                f"job {view.job} has no attempt {attempt}: it has had "
+                f"{plural(latest, 'attempt')}, counted from 1."
+            )
+        if tail is not None and tail < 0:
+            raise UsageError(f"tail: {tail} is not a number of lines. Give 0 or more.")
+        self._first = attempt or (latest if view.processes else max(latest - 1, 1))
+        self._watch, self._link = watch, watch.link
+        self._rank, self._tail, self._follow, self._onward = rank, tail, follow, onward
+        self._ask = self._link.insist if follow else self._link.ask
+        self._news: asyncio.Queue[News | None] = asyncio.Queue(4)
+
+    async def read(self) -> AsyncGenerator[News, None]:
+        producer = asyncio.create_task(self._produce())
+        try:
+            while (news := await self._news.get()) is not None:
+                yield news
+            await producer
+        finally:
+            producer.cancel()
+
+    async def _produce(self) -> None:
+        try:
+            await self._read_attempts()
+        except Exception:
+            await self._news.put(None)
+            raise
+        await self._news.put(None)
+
+    async def _read_attempts(self) -> None:
+        attempt = self._first
+        while True:
+            await self._read_attempt(attempt)
+            if not (self._onward and self._watch.view.attempt > attempt):
+                return
+            for earlier in self._watch.view.earlier:
+                if earlier.attempt == attempt:
+                    await self._news.put(earlier)
+            attempt, self._tail = attempt + 1, None
+
+    async def _read_attempt(self, attempt: int) -> None:
+        by_node: dict[str, list[ProcessView]] = {}
+        for process in await self._processes(attempt):
+            if self._rank in (None, process.rank):
+                by_node.setdefault(process.node, []).append(process)
+        limit = min(CHUNK_BYTES, max(_IN_FLIGHT_BYTES // max(len(by_node), 1), 1 << 16))
+        work: list[Coroutine[Any, Any, object]] = [
+            self._read_while_present(node, attempt, processes, limit)
+            for node, processes in by_node.items()
+        ]
+        if self._follow:
+            work.append(self._watch.until(lambda view: view.attempt > attempt))
+        await _together(work)
+
+    async def _processes(self, attempt: int) -> list[ProcessView]:
+        watch, told = self._watch, None
+        while not watch.is_over(attempt) and not watch.view.processes:
+            if (reason := why_waiting(watch.view)) and reason != told:
+                await self._news.put(told := reason)
+                continue
+            if not self._follow:
+                return []
+            await watch.change()
+        if watch.view.attempt > attempt:
+            return (await self._ask(GetJob(watch.view.job, attempt))).processes
+        return watch.view.processes
+
+    async def _read_while_present(
+        self, node: str, attempt: int, processes: list[ProcessView], limit: int
+    ) -> None:
+        """A node that restarts is waited for. One that is lost no longer holds up the rest."""
+        reading = asyncio.create_task(self._read_node(node, attempt, processes, limit))
+        try:
+            while not (await asyncio.wait([reading], timeout=_NODE_CHECK_SECONDS))[0]:
+                if self._follow and not self._watch.is_over(attempt):
+                    continue
+                present = any(
+                    view.name == node and view.state != "lost"
+                    for view in await self._ask(ListNodes())
+                )
+                if not present and reading.cancel():
+                    message = f"node {node} is not connected, so its output may be incomplete."
+                    return await self._news.put(Gap(f"job {self._watch.view.job}: {message}"))
+            await reading
+        finally:
+            reading.cancel()
+
+    async def _read_node(
+        self, node: str, attempt: int, processes: list[ProcessView], limit: int
+    ) -> None:
+        ranks = {process.id: process.rank for process in processes}
+        cursors = [Cursor(id, stream, tail=self._tail) for id in ranks for stream in STREAMS]
+        ends: dict[tuple[str, str], int] = {}
+        pruned = False
+        while cursors:
+            waits = self._follow and not self._watch.is_over(attempt)
+            # A process that is cancelled on its way to the node never wakes the read.
+            arrived = len(ends) == len(ranks) * len(STREAMS)
+            wait = (limits.WATCH_SECONDS / 2 if arrived else 1) if waits else 0
+            chunks = await self._ask(ReadOutput(node, cursors, wait, limit))
+            asked, cursors = cursors, []
+            for cursor, chunk in zip(asked, chunks, strict=True):
+                if chunk.missing:
+                    if waits:
+                        cursors.append(Cursor(cursor.process, cursor.stream, cursor.offset))
+                    pruned = pruned or not waits
+                    continue
+                reached = chunk.offset + len(chunk.data)
+                first_size = ends.setdefault((cursor.process, cursor.stream), chunk.size)
+                more = reached < chunk.size
+                if (more or not chunk.ended) if self._follow else reached < first_size:
+                    cursors.append(Cursor(cursor.process, cursor.stream, reached))
+                if chunk.data:
+                    rank = ranks[cursor.process]
+                    await self._news.put(Output(attempt, rank, cursor.stream, chunk.data, more))
+            if cursors and not any(chunk.data or chunk.ended for chunk in chunks):
+                await asyncio.sleep(0.02)
+        if pruned and any(process.pid for process in processes):
+            job = self._watch.view.job
+            await self._news.put(Gap(f"job {job}: node {node} no longer has its output."))
+
+
+async def _together(work: Iterable[Coroutine[Any, Any, object]]) -> None:
+    """Like a task group, but the first error is raised as itself."""
+    tasks = [asyncio.create_task(one) for one in work]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def last_lines(link: Link, failure: Failure, count: int = 10) -> list[str]:
+    """The end of a failed process's stderr, or else its stdout. Nothing if its node is away."""
+    for stream in reversed(STREAMS):
+        cursor = Cursor(failure.process, stream, tail=count)
+        try:
+            while True:
+                query = ReadOutput(failure.node, [cursor], limit=_LAST_BYTES)
+                (chunk,) = await link.ask(query, timeout=3)
+                if cursor.tail is None or chunk.size - chunk.offset <= _LAST_BYTES:
+                    break
+                cursor = Cursor(failure.process, stream, chunk.size - _LAST_BYTES)
+        except Unavailable:
+            return []
+        if text := chunk.data.decode(errors="replace").rstrip():
+            # A progress bar ends as what follows its last carriage return.
+            return [line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")]
+    return []
