@@ -16,12 +16,13 @@ T = TypeVar("T")
 
 TIMEOUT = 15.0
 _ASK_AGAIN_SECONDS = 3.0
+_SEND_AGAIN_SECONDS = 5.0
 _LONGEST_PAUSE = 1.0
 _FORBIDDEN = 403
 
 
 class Caller:
-    """Sends a call again after a reconnection, under the same id, so it takes effect once.
+    """Sends a call again after silence or a reconnection, under the same id, so it takes effect once.
 
     Entering it connects, and raises Unavailable at once if the broker is not there. Later calls
     keep trying until their timeout. Calls may run concurrently.
@@ -92,7 +93,9 @@ class Caller:
     ) -> Event:
         """Send a command and return its answer. Raises Rejected or Unavailable."""
         call_id = call_id or self.new_id()
-        body = await self._call(keys.command(command.TYPE), call_id, command, timeout, None)
+        body = await self._call(
+            keys.command(command.TYPE), call_id, command, timeout, _SEND_AGAIN_SECONDS
+        )
         answer: Event = wire.decode_reply(body)
         return answer
 
@@ -115,7 +118,7 @@ class Caller:
         call_id: str,
         data: Command | Query[Any],
         timeout: float,
-        again: float | None,
+        again: float,
     ) -> bytes:
         body = _encode(call_id, data)
         correlation = self.new_id()
@@ -126,7 +129,7 @@ class Caller:
             connection.publish(
                 key,
                 body,
-                persistent=again is None,
+                persistent=isinstance(data, Command),
                 mandatory=True,
                 reply_to=self._reply_to,
                 correlation=correlation,
@@ -148,6 +151,8 @@ class Caller:
                                 "Use a token with a greater role."
                             ) from None
                         trouble = error
+                    if isinstance(data, Command) and trouble is None:
+                        again *= 2  # Repeats are logged, so they must not feed a backlog.
                     await asyncio.sleep(pause)
                     pause = min(2 * pause, _LONGEST_PAUSE)
         except TimeoutError:
@@ -156,12 +161,15 @@ class Caller:
             self._answers.pop(correlation, None)
 
     async def _try(
-        self, correlation: str, publish: Callable[[Connection], None], patience: float | None
+        self, correlation: str, publish: Callable[[Connection], None], patience: float
     ) -> bytes | None:
         """Send once. None if nobody listens, or if nobody answered within `patience`."""
         connection = await self.connection()
-        answer = self._answers[correlation] = asyncio.get_running_loop().create_future()
-        publish(connection)
+        answer = self._answers.get(correlation)
+        if answer is None or (answer.done() and answer.result() is None):
+            answer = self._answers[correlation] = asyncio.get_running_loop().create_future()
+        if not (answer.done() or connection.blocked):
+            publish(connection)
         await asyncio.wait(
             (answer, connection.lost), timeout=patience, return_when=asyncio.FIRST_COMPLETED
         )

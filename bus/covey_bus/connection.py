@@ -128,7 +128,7 @@ class Connection:
                 lambda _: self._lose(Unavailable("the broker cancelled a consumer"))
             )
             self._channel.add_on_return_callback(
-                lambda _, __, properties, ___: self.on_return(properties.correlation_id or "")
+                lambda _, __, properties, ___: self.on_return(str(properties.correlation_id))
             )
             if confirm:
                 self._confirming = True

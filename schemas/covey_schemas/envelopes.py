@@ -30,6 +30,8 @@ class Fact(Struct, frozen=True, gc=False):
     """The service instance that wrote it."""
     ticket: str | None = None
     """Set on an answer: the ticket of the command that it answers."""
+    request: "Request | None" = None
+    """That command, which readers pair with its answer. It is not on the wire."""
 
 
 class Request(Struct, frozen=True, gc=False):

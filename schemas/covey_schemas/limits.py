@@ -14,7 +14,7 @@ PORTS_PER_PROCESS = 64
 RETRIES = 10_000
 
 REPEAT_WINDOW = 10_000
-"""A command is recognised as a repeat until this many other commands have followed it."""
+"""A command is recognised as a repeat until this many others were answered after it."""
 
 OPEN_JOBS = 100_000
 """Jobs that are waiting or running."""

@@ -46,6 +46,8 @@ class ProcessSpec(Input, frozen=True):
     grace: Duration = DEFAULT_GRACE
     output: Text | None = None
     """A file that both output streams are appended to, relative to `cwd`."""
+    defaults: dict[Variable, Text] = {}
+    """Variables that are set only if the environment lacks them."""
     id: Name | None = None
     """This and the fields below are the job driver's to set."""
     ports: list[Port] = []
@@ -130,6 +132,7 @@ class ProcessesStopping(Event, frozen=True):
     TYPE: ClassVar = "process.stopping"
     processes: dict[str, list[str]]
     request: str
+    clear: bool = False
 
 
 class ProcessesStopped(Event, frozen=True):

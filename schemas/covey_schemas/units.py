@@ -30,7 +30,7 @@ _SECONDS = {
 }
 _SPAN = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
 _CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5][0-9]):([0-5][0-9])")
-_MOST_SECONDS = 10 * 365 * 86400
+MOST_SECONDS = 10 * 365 * 86400
 _LONGEST_TEXT = 40
 
 
@@ -53,7 +53,7 @@ def mebibytes(amount: Memory) -> int:
 def seconds(span: Duration) -> float:
     """Return `span` in seconds."""
     value = _read_seconds(span.strip().lower()) if isinstance(span, str) else span
-    if not 0 <= value <= _MOST_SECONDS:
+    if not 0 <= value <= MOST_SECONDS:
         raise UsageError(
             f"{span!r:.50} is not a duration of up to ten years. "
             "Write 90s, 1h30m, 2d, 01:30:00 or a number of seconds."

@@ -24,6 +24,9 @@ from covey_schemas.validation import convert, nearest
 T = TypeVar("T")
 Sent = TypeVar("Sent", bound=Input)
 
+NO_ID = "unreadable-"
+"""Begins the id given to a command that has no usable one."""
+
 _SOURCE = "/covey/"
 _UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeDecodeError)
 _FIELDS = ("type", "id", "data")
@@ -210,7 +213,7 @@ def _read_call(
         # Sent again under the right key, the same body must not count as a repeat.
         content = kind.encode() + content
     ticket = digest(content)
-    return call_id or f"unreadable-{ticket}", ticket, data
+    return call_id or NO_ID + ticket, ticket, data
 
 
 def _parse(body: bytes, noun: str) -> dict[str, Any]:

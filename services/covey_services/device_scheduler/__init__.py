@@ -1,0 +1,1 @@
+"""Cores, memory and devices: placement and the queue."""

@@ -1,0 +1,262 @@
+"""The rules by which cores act, with no I/O: the runner, the tests and simulations all use them.
+
+Feed a Host the log, queries and the time, then carry out its `outbox` in order.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from covey_schemas.base import JOB_DRIVER
+from covey_schemas.catalog import QUERIES
+from covey_schemas.cluster import CommandRejected, ServiceStarted
+from covey_schemas.envelopes import Fact, Message, Question, ReplyTo, Request, moment
+from covey_schemas.errors import Code, Rejected, Unavailable
+from covey_services.alarms import Alarms
+from covey_services.core import Answer, Core, Decision, Decisions, Emit, Send, Tell, reject
+from covey_services.fold import Fold
+from covey_services.inbox import Pending, owner
+
+_COMMANDS_PER_STEP = 200
+_MOST_PARKED = 50_000
+
+
+class Reply(Struct, frozen=True):
+    """Send a command's answer to one of its senders."""
+
+    to: ReplyTo
+    answer: Fact
+
+
+class Respond(Struct, frozen=True):
+    """Answer a query."""
+
+    question: Question
+    data: object
+
+
+Effect = Fact | Request | Reply | Respond | Tell
+"""A Fact or a Request is to be appended to the log."""
+
+
+class Doubt(Unavailable):
+    """The state may differ from the log's, so it must be discarded."""
+
+
+def responder(kind: str) -> str:
+    """The service that answers a type of query. The job driver rejects unknown types."""
+    return QUERIES[kind].SERVICE if kind in QUERIES else JOB_DRIVER
+
+
+class Seat:
+    """One core's turn as the acting instance of its service."""
+
+    def __init__(self, core: Core, epoch: str) -> None:
+        self.core = core
+        self.epoch = epoch
+        self.acting = False
+        """True once its marker has come back, so that it has folded all that came before."""
+        self.handlers = core.methods("handles")
+        self.answerers = core.methods("answers")
+        self.written = 0
+        self.unechoed: deque[str] = deque()
+        self.held: deque[tuple[int, Effect]] = deque()
+        self.tickets: deque[str] = deque()
+        self.answered: set[str] = set()
+        self.questions: list[Question] = []
+        self.parked: dict[str, list[tuple[float, Question]]] = {}
+        self.patience = Alarms()
+        self.news: dict[str, None] = {}
+
+
+class Host:
+    """Folds the log into its cores, and lets those decide whose service it leads."""
+
+    def __init__(self, fold: Fold, extra_answers: dict[type, Callable[..., Any]] | None = None):
+        self.fold = fold
+        self.seats: dict[str, Seat] = {}
+        self.outbox: list[Effect] = []
+        self._extra_answers = extra_answers or {}
+
+    def lead(self, service: str, epoch: str, now: float) -> None:
+        """Claim a service whose lock is held. Its core acts once the marker has come back."""
+        seat = self.seats[service] = Seat(self.fold.cores[service], epoch)
+        seat.answerers.update(self._extra_answers)
+        self._carry_out(seat, Emit(service, ServiceStarted(service)), now)
+
+    @property
+    def settled(self) -> bool:
+        """Whether all own output has come back, so that the state is the log's."""
+        return not any(seat.unechoed for seat in self.seats.values())
+
+    def receive(self, message: Message) -> None:
+        """Take the next message of the log. Raises Doubt."""
+        writer = self.seats.get(message.source or "")
+        if writer is not None and message.epoch == writer.epoch:
+            if not writer.unechoed or writer.unechoed.popleft() != message.id:
+                raise Doubt(f"the log lacks something that {message.source} wrote")
+        else:
+            if writer is not None and writer.acting and type(message.data) is ServiceStarted:
+                raise Doubt(f"another instance of {message.source} took over")
+            if not self.fold.counts(message):
+                return
+            writer = None
+        outcome = self.fold.apply(message, writer and writer.core)
+        if isinstance(message, Request):
+            self._dispatch(message, outcome)
+        else:
+            for seat in self.seats.values():
+                if message.subject in seat.parked:
+                    seat.news[message.subject] = None
+            if writer is not None and isinstance(outcome, Pending):
+                writer.answered.discard(outcome.request.ticket)
+                self.outbox += [Reply(to, message) for to in outcome.replies]
+        if writer is not None:
+            if not writer.acting:
+                self._take_over(writer)
+            echoed = writer.written - len(writer.unechoed)
+            while writer.held and writer.held[0][0] <= echoed:
+                self.outbox.append(writer.held.popleft()[1])
+
+    def _dispatch(self, request: Request, outcome: Pending | Fact | None) -> None:
+        seat = self.seats.get(owner(request.type))
+        if seat is not None and seat.acting:
+            if isinstance(outcome, Pending):
+                seat.tickets.append(request.ticket)
+            elif outcome is not None and request.reply is not None:
+                self.outbox.append(Reply(request.reply, outcome))
+
+    def _take_over(self, seat: Seat) -> None:
+        seat.acting = True
+        seat.core.take_over()
+        for ticket, pending in self.fold.inbox.pending.items():
+            if owner(pending.request.type) == seat.core.NAME:
+                seat.tickets.append(ticket)
+
+    def ask(self, service: str, question: Question) -> None:
+        """Take a query from a service's queue."""
+        questions = self.seats[service].questions
+        if question.reply is not None and len(questions) < _MOST_PARKED:
+            questions.append(question)
+
+    def step(self, now: float) -> float | None:
+        """Let every acting core decide. Return when to step again if nothing arrives first."""
+        times: list[float | None] = []
+        for seat in self.seats.values():
+            if not seat.acting:
+                continue
+            self._reconcile(seat, now)
+            for _ in range(min(len(seat.tickets), _COMMANDS_PER_STEP)):
+                self._handle(seat, seat.tickets.popleft(), now)
+                self._reconcile(seat, now)
+            if seat.questions or seat.parked:
+                self._answer_questions(seat, now)
+            times += now if seat.tickets else seat.core.wake_at(), seat.patience.next()
+        return min((time for time in times if time is not None), default=None)
+
+    def _reconcile(self, seat: Seat, now: float) -> None:
+        try:
+            self._follow(seat, seat.core.reconcile(now), now)
+        except Exception as error:
+            self.fold.on_fault(error)
+
+    def _handle(self, seat: Seat, ticket: str, now: float) -> None:
+        pending = self.fold.inbox.pending.get(ticket)
+        if pending is None or ticket in seat.answered:
+            return
+        request = pending.request
+        try:
+            if isinstance(request.data, CommandRejected):
+                raise Rejected(request.data.code, request.data.message)
+            self._follow(seat, seat.handlers[type(request.data)](request.data, request, now), now)
+        except Exception as error:
+            refusal = self._refusal(error, request.type)
+            self._carry_out(seat, reject(ticket, refusal.code, refusal.message), now)
+
+    def _refusal(self, error: Exception, kind: str) -> CommandRejected:
+        if isinstance(error, Rejected):
+            return CommandRejected(error.code, error.message)
+        self.fold.on_fault(error)
+        message = f"{kind} met a fault in covey ({type(error).__name__}). See the services' log."
+        return CommandRejected(Code.INTERNAL, message)
+
+    def _follow(self, seat: Seat, decisions: Decisions, now: float) -> None:
+        for decision in decisions:
+            self._carry_out(seat, decision, now)
+
+    def _carry_out(self, seat: Seat, decision: Decision, now: float) -> None:
+        name, epoch = seat.core.NAME, seat.epoch
+        message: Message
+        if isinstance(decision, Tell):
+            self._after_echo(seat, decision)
+            return
+        data, event_id = decision.data, f"{epoch}-{seat.written}"
+        if isinstance(decision, Send):
+            subject, sent = decision.job, decision.id
+            message = Request(
+                sent, data.TYPE, sent, decision.data, None, subject, name, epoch, decision.cause
+            )
+        elif isinstance(decision, Answer):
+            pending = self.fold.inbox.pending.get(decision.ticket)
+            if pending is None or decision.ticket in seat.answered:
+                return
+            seat.answered.add(decision.ticket)
+            asked = pending.request
+            subject = decision.subject or asked.id
+            message = Fact(
+                event_id,
+                name,
+                subject,
+                moment(now),
+                decision.data,
+                asked.id,
+                epoch,
+                asked.ticket,
+                asked,
+            )
+        else:
+            subject = decision.subject
+            message = Fact(
+                event_id, name, subject, moment(now), decision.data, decision.cause, epoch
+            )
+        seat.written += 1
+        seat.unechoed.append(message.id)
+        self.outbox.append(message)
+        self.fold.apply_early(seat.core, message)
+        if subject in seat.parked:
+            seat.news[subject] = None
+
+    def _after_echo(self, seat: Seat, effect: Effect) -> None:
+        """Nothing may act on, or tell of, a decision that the log could still lose or fence."""
+        if seat.unechoed:
+            seat.held.append((seat.written, effect))
+        else:
+            self.outbox.append(effect)
+
+    def _answer_questions(self, seat: Seat, now: float) -> None:
+        due = [(now + getattr(asked.data, "wait", 0), asked) for asked in seat.questions]
+        for subject in (*seat.news, *seat.patience.due(now)):
+            seat.patience.cancel(subject)
+            due += seat.parked.pop(subject, ())
+        seat.questions, seat.news = [], {}
+        for deadline, question in due:
+            query = question.data
+            data: object = query
+            try:
+                if not isinstance(query, CommandRejected):
+                    awaited = seat.core.awaited(query) if deadline > now else None
+                    if awaited is not None:
+                        parked = seat.parked.setdefault(awaited, [])
+                        parked.append((deadline, question))
+                        seat.patience.set(awaited, min(deadline, parked[0][0]))
+                        if deadline < parked[0][0]:
+                            parked[0], parked[-1] = parked[-1], parked[0]
+                        continue
+                    if type(query) not in seat.answerers:
+                        raise Rejected(Code.KEY_MISMATCH, f"send {query.TYPE} to the node itself.")
+                    data = seat.answerers[type(query)](query, now)
+            except Exception as error:
+                data = self._refusal(error, question.type)
+            self._after_echo(seat, Respond(question, data))

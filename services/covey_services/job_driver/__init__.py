@@ -1,0 +1,1 @@
+"""Jobs: their attempts, retries and outcomes."""

@@ -1,0 +1,119 @@
+"""The job driver: accepts jobs and sees each through to one outcome."""
+
+from typing import Any
+
+import msgspec
+
+from covey_schemas import limits, wire
+from covey_schemas.base import JOB_DRIVER, Query
+from covey_schemas.envelopes import Request
+from covey_schemas.errors import Code, Rejected
+from covey_schemas.jobs import (
+    CancelJob,
+    GetJob,
+    JobAccepted,
+    JobCancelling,
+    JobForgotten,
+    JobView,
+    ListJobs,
+    SubmitJob,
+)
+from covey_services.alarms import Alarms
+from covey_services.core import Answer, Decisions, Emit, answers, handles
+from covey_services.job_driver import steps, views
+from covey_services.job_driver.history import JobHistory
+from covey_services.job_driver.state import DriverState, Job
+
+_NONCE_LENGTH = 12
+
+
+class JobDriver(JobHistory):
+    """Decides on top of the jobs' history."""
+
+    NAME = JOB_DRIVER
+
+    def __init__(self, state: DriverState | None = None) -> None:
+        super().__init__(state)
+        self._alarms = Alarms()
+
+    def find(self, name: str) -> Job:
+        """The job with this id. Raises Rejected."""
+        job = self.state.jobs.get(name)
+        if job is None:
+            raise Rejected(Code.NOT_FOUND, f"there is no job {name}. `covey jobs` lists them.")
+        return job
+
+    @handles(SubmitJob)
+    def _submit(self, spec: SubmitJob, request: Request, now: float) -> Decisions:
+        jobs = self.state.jobs
+        if spec.job in jobs:
+            message = f"job {spec.job} already exists. Choose another id, or leave it out."
+            raise Rejected(Code.EXISTS, message)
+        if len(jobs) - len(self.ended) >= limits.OPEN_JOBS:
+            raise Rejected(
+                Code.LIMIT,
+                f"{limits.OPEN_JOBS:,} jobs are waiting or running, which is the limit. "
+                "Cancel some, or wait for them.",
+            )
+        if spec.replicas:
+            size = spec.replicas * len(msgspec.json.encode((spec.command, spec.cwd, spec.output)))
+            if size > limits.LAUNCH_BYTES:
+                raise Rejected(
+                    Code.LIMIT,
+                    f"{spec.replicas} copies of the command line take {size:,} bytes, and the limit "
+                    f"is {limits.LAUNCH_BYTES:,}. Put long arguments in a file.",
+                )
+        for name in spec.after:
+            self.find(name)
+        number = self.state.next_number
+        while spec.job is None and str(number) in jobs:
+            number += 1
+        name = spec.job or str(number)
+        nonce = wire.digest(f"{name} {request.ticket} {now}".encode())[:_NONCE_LENGTH]
+        accepted = JobAccepted(name, spec.name, spec.user, spec.labels, nonce)
+        yield Answer(request.ticket, name, accepted)
+
+    @handles(CancelJob)
+    def _cancel(self, data: CancelJob, request: Request, now: float) -> Decisions:
+        job = self.find(data.job)
+        if job.outcome is not None:
+            raise Rejected(Code.ENDED, f"job {job.id} has already ended as {job.outcome.state}.")
+        yield Answer(request.ticket, job.id, steps.event(JobCancelling, job))
+
+    def reconcile(self, now: float) -> Decisions:
+        jobs = self.state.jobs
+        self.changed.update(dict.fromkeys(self._alarms.due(now)))
+        while self.changed:
+            batch, self.changed = self.changed, {}
+            for name in batch:
+                if (job := jobs.get(name)) is None:
+                    continue
+                yield from steps.advance(job, jobs, now)
+                self.changed.pop(name, None)
+                if (deadline := steps.deadline(job)) is not None and deadline > now:
+                    self._alarms.set(name, deadline)
+                else:
+                    self._alarms.cancel(name)
+        for _ in range(len(self.ended) - limits.ENDED_JOBS):
+            oldest = jobs[self.ended[0]]
+            yield Emit(oldest.id, steps.event(JobForgotten, oldest), oldest.step)
+
+    def wake_at(self) -> float | None:
+        return self._alarms.next()
+
+    def awaited(self, query: Query[Any]) -> str | None:
+        if isinstance(query, GetJob):
+            job = self.find(query.job)
+            if job.outcome is None and (query.after is None or job.revision == query.after):
+                return job.id
+        return None
+
+    @answers(GetJob)
+    def get(self, query: GetJob, now: float = 0) -> JobView:
+        """One job."""
+        return views.view(self.find(query.job), self.state.jobs, query.attempt)
+
+    @answers(ListJobs)
+    def list(self, query: ListJobs, now: float = 0) -> list[JobView]:
+        """The newest matching jobs."""
+        return views.listing(query, self.state.jobs)

@@ -1,0 +1,97 @@
+"""What the job driver knows."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from covey_schemas.base import Reason
+from covey_schemas.jobs import Failure, JobState, SubmitJob
+from covey_schemas.processes import Exit
+from covey_schemas.resources import Slot
+
+
+class Attempt(Struct, omit_defaults=True):
+    """One try at running all of a job's processes."""
+
+    number: int
+    delay: float = 0
+    not_before: float = 0
+
+    # What the driver has done.
+    requested: bool = False
+    ports_requested: bool = False
+    launched: bool = False
+    started: datetime | None = None
+    stopping: Reason | None = None
+    released: bool = False
+    ports_released: bool = False
+    reason: Reason | None = None
+    failure: Failure | None = None
+
+    # What others have said.
+    waiting: Reason | None = None
+    slots: list[Slot] | None = None
+    addresses: dict[str, str] = {}
+    ports: dict[str, list[int]] | None = None
+    refusal: Reason | None = None
+    pids: dict[int, int] = {}
+    exits: dict[int, Exit] = {}
+    first_failed: int | None = None
+    news: str | None = None
+    """The id of the latest of those events, which is the cause of the driver's next step."""
+
+
+class Outcome(Struct, frozen=True):
+    """How a job ended."""
+
+    state: JobState
+    exit_code: int
+    time: datetime
+    reason: Reason | None = None
+    failure: Failure | None = None
+
+
+class Job(Struct, omit_defaults=True):
+    """A job, from its acceptance until it is forgotten."""
+
+    id: str
+    nonce: str
+    spec: SubmitJob
+    submitted: datetime
+    attempts: list[Attempt]
+    step: str
+    """The id of the driver's latest event about it."""
+    after: dict[str, str] = {}
+    """The nonces of the jobs that must succeed first."""
+    cancelling: bool = False
+    outcome: Outcome | None = None
+    revision: int = 0
+
+    @property
+    def size(self) -> int:
+        """The number of processes in an attempt."""
+        return self.spec.replicas or 1
+
+    def holding(self, attempt: Attempt) -> str:
+        """The id of an attempt's allocation and lease, and the stem of its other ids."""
+        return f"{self.nonce}-{attempt.number}"
+
+    def process(self, attempt: Attempt, rank: int) -> str:
+        """The id of one process."""
+        return f"{self.nonce}-{attempt.number}-{rank}"
+
+    def attempt_of(self, derived_id: str) -> Attempt | None:
+        """The attempt that an id was derived from, unless it is another job's."""
+        nonce, _, rest = derived_id.partition("-")
+        number = rest.partition("-")[0]
+        if nonce == self.nonce and number.isdecimal() and 0 < int(number) <= len(self.attempts):
+            return self.attempts[int(number) - 1]
+        return None
+
+
+class DriverState(Struct):
+    """Jobs in the order of their acceptance."""
+
+    jobs: dict[str, Job] = {}
+    next_number: int = 1
+    addresses: dict[str, str] = {}

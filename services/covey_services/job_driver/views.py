@@ -1,0 +1,124 @@
+"""Jobs as callers see them."""
+
+import msgspec
+
+from covey_schemas.base import Reason
+from covey_schemas.errors import Code, Rejected
+from covey_schemas.jobs import AttemptView, JobState, JobView, ListJobs, ProcessView
+from covey_schemas.units import format_duration
+from covey_services.job_driver import launch, steps
+from covey_services.job_driver.state import Attempt, Job
+
+_EARLIER_SHOWN = 20
+_REPLY_BYTES = 8 << 20
+
+
+def state_of(job: Job) -> JobState:
+    """The job's state."""
+    if job.outcome is not None:
+        return job.outcome.state
+    return "waiting" if job.attempts[-1].started is None else "running"
+
+
+def view(job: Job, jobs: dict[str, Job], number: int | None = None) -> JobView:
+    """A job, with the processes of its latest attempt or of attempt `number`."""
+    latest, spec, outcome = job.attempts[-1], job.spec, job.outcome
+    if number is not None and number > latest.number:
+        message = f"job {job.id} has no attempt {number}: its latest is {latest.number}."
+        raise Rejected(Code.NOT_FOUND, message)
+    phase, reason = _phase(job, latest, jobs)
+    return JobView(
+        job=job.id,
+        name=spec.name,
+        user=spec.user,
+        state=state_of(job),
+        phase=phase,
+        attempt=latest.number,
+        exit_code=outcome.exit_code if outcome else None,
+        reason=reason,
+        failure=outcome.failure if outcome else None,
+        command=spec.command,
+        replicas=job.size,
+        resources=msgspec.structs.asdict(spec.resources),
+        priority=spec.priority,
+        labels=spec.labels,
+        cwd=spec.cwd,
+        submitted=job.submitted,
+        started=latest.started,
+        ended=outcome.time if outcome else None,
+        revision=job.revision,
+        processes=_processes(job, job.attempts[(number or latest.number) - 1]),
+        earlier=[
+            AttemptView(attempt.number, attempt.reason, attempt.failure)
+            for attempt in job.attempts[-_EARLIER_SHOWN - 1 : -1]
+            if attempt.reason is not None
+        ],
+    )
+
+
+def listing(query: ListJobs, jobs: dict[str, Job]) -> list[JobView]:
+    """The newest matching jobs that fit in one reply, oldest first."""
+    newest_first = reversed(jobs.values())
+    if query.before is not None:
+        next((job for job in newest_first if job.id == query.before), None)
+    views: list[JobView] = []
+    room = _REPLY_BYTES
+    for job in newest_first:
+        if len(views) == query.limit or (query.since and job.submitted < query.since):
+            break
+        if not query.states or state_of(job) in query.states:
+            shown = view(job, jobs)
+            room -= len(msgspec.json.encode(shown))
+            if room < 0 and views:
+                break
+            views.append(shown)
+    return views[::-1]
+
+
+def _phase(job: Job, attempt: Attempt, jobs: dict[str, Job]) -> tuple[str, Reason | None]:
+    if job.outcome is not None:
+        return "ended", job.outcome.reason
+    if attempt.stopping is not None:
+        return "stopping", attempt.stopping
+    if attempt.started is not None:
+        return "running", None
+    if attempt.slots is not None:
+        return "starting", None
+    if attempt.waiting is not None:
+        return "queued", attempt.waiting
+    if not attempt.requested and attempt.not_before:
+        before = job.attempts[-2].reason
+        delay = format_duration(attempt.delay)
+        return "backoff", Reason("backoff", f"it pauses {delay} after: {before and before.message}")
+    if blocking := steps.blockers(job, jobs):
+        names = ", ".join(other.id for other in blocking)
+        return "blocked", Reason("dependency", f"it runs once job {names} has succeeded")
+    return "submitted", None
+
+
+def _processes(job: Job, attempt: Attempt) -> list[ProcessView]:
+    if not attempt.launched or attempt.refusal is not None:
+        return []
+    ports = launch.own_ports(job.spec, attempt)
+    views = []
+    for rank, slot in enumerate(attempt.slots or ()):
+        end, pid = attempt.exits.get(rank), attempt.pids.get(rank)
+        if end is not None:
+            state = "lost" if end.cause == "lost" else "exited"
+        else:
+            state = "starting" if pid is None else "running"
+        views.append(
+            ProcessView(
+                id=job.process(attempt, rank),
+                rank=rank,
+                role=launch.WORKER,
+                node=slot.node,
+                address=attempt.addresses.get(slot.node),
+                pid=pid,
+                state=state,
+                exit_code=end.exit_code if end else None,
+                devices=slot.devices,
+                ports=ports[rank],
+            )
+        )
+    return views

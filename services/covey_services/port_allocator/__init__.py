@@ -1,0 +1,1 @@
+"""Ports: pools and leases."""

@@ -1,0 +1,25 @@
+"""What the port allocator knows."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from covey_schemas.ports import PortsReserved
+from covey_services.roster import Member
+
+
+class Lease(Struct, omit_defaults=True):
+    """Ports that are being tested, or are held."""
+
+    reservation: PortsReserved
+    since: datetime
+    held: bool = False
+    busy: dict[str, list[int]] = {}
+    """The nodes' answers in the current round."""
+
+
+class AllocatorState(Struct):
+    """Nodes and leases by name."""
+
+    nodes: dict[str, Member] = {}
+    leases: dict[str, Lease] = {}

@@ -1,0 +1,1 @@
+"""Processes, and whether their nodes are alive."""

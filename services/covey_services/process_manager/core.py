@@ -1,0 +1,240 @@
+"""The process manager: starts and stops processes on nodes, and notices when a node is gone."""
+
+from collections.abc import Iterable
+
+from msgspec import structs
+
+from covey_schemas import limits, wire
+from covey_schemas.base import PROCESS_MANAGER
+from covey_schemas.envelopes import Request
+from covey_schemas.errors import Code, Rejected
+from covey_schemas.nodes import Heartbeat, ListNodes, NodeLost, NodeReady, NodeView, Report
+from covey_schemas.processes import (
+    ClearProcesses,
+    Halt,
+    Launch,
+    PingProcesses,
+    ProcessesAccepted,
+    ProcessesCleared,
+    ProcessesLost,
+    ProcessesStopped,
+    ProcessesStopping,
+    ProcessStatus,
+    StartProcesses,
+    Statuses,
+    StopProcesses,
+)
+from covey_schemas.units import mebibytes
+from covey_services.core import Answer, Decisions, Emit, Tell, answers, handles, subject_of
+from covey_services.process_manager.history import ProcessHistory
+from covey_services.process_manager.liveness import OWN_BEAT, Liveness
+from covey_services.process_manager.state import ManagerState, Node, Process
+
+
+class ProcessManager(ProcessHistory):
+    """Decides on top of the processes' history and the nodes' heartbeats."""
+
+    NAME = PROCESS_MANAGER
+
+    def __init__(self, state: ManagerState | None = None) -> None:
+        super().__init__(state)
+        self._liveness = Liveness()
+        self._owe_report: dict[str, None] = {}
+        self._synced: dict[str, str] = {}
+
+    def take_over(self) -> None:
+        self._owe_report = {name: None for name, node in self.state.nodes.items() if not node.gone}
+
+    def hear(self, beat: Heartbeat) -> None:
+        """Take a heartbeat."""
+        node = self.state.nodes.get(beat.node)
+        if beat.node == OWN_BEAT:
+            self._liveness.tick()
+        elif node is None or node.gone:
+            self._owe_report[beat.node] = None
+        else:
+            self._liveness.heard(beat.node)
+            self._liveness.beats[beat.node] = beat
+
+    @handles(StartProcesses)
+    def _start(self, data: StartProcesses, request: Request, now: float) -> Decisions:
+        if request.job is None:
+            self._check_outside(data)
+        stem = wire.digest(f"{request.ticket} {now}".encode())[:12]
+        ids: dict[str, list[str]] = {}
+        for index, spec in enumerate(data.processes):
+            node = self.state.nodes.get(spec.node)
+            if node is None or node.gone:
+                problem = "is not in the cluster" if node is None else "is lost"
+                message = f"node {spec.node} {problem}, so nothing was started. See `covey nodes`."
+                raise Rejected(Code.NODE_UNAVAILABLE, message)
+            ids.setdefault(spec.node, []).append(spec.id or f"p{stem}-{index}")
+        yield Answer(request.ticket, subject_of(request, request.id), ProcessesAccepted(ids))
+        for name, names in ids.items():
+            yield from _launches(name, (self.state.processes[process] for process in names))
+
+    def _check_outside(self, data: StartProcesses) -> None:
+        if any(spec.id or spec.ports or spec.devices or spec.visible for spec in data.processes):
+            raise Rejected(
+                Code.FORBIDDEN,
+                "only the job driver sets a process's id, ports and devices. Submit a job instead.",
+            )
+        if self.outside + len(data.processes) > limits.UNCLEARED_PROCESSES:
+            raise Rejected(
+                Code.LIMIT,
+                f"{self.outside:,} processes are not cleared, and the limit is "
+                f"{limits.UNCLEARED_PROCESSES:,}. Send process.clear for those that have ended.",
+            )
+
+    def _named(self, ids: dict[str, list[str]], request: Request) -> list[Process]:
+        """The known processes among `ids`, provided that the sender may act on them."""
+        found = [
+            process for node in ids for name in ids[node] if (process := self.find(node, name))
+        ]
+        for process in found:
+            if process.job != request.job:
+                message = f"process {process.id} belongs to job {process.job}. Cancel the job."
+                raise Rejected(Code.FORBIDDEN, message)
+        return found
+
+    @handles(StopProcesses)
+    def _stop(self, data: StopProcesses, request: Request, now: float) -> Decisions:
+        if request.ticket in self.state.stops:
+            return
+        subject = subject_of(request, request.id)
+        if live := [process for process in self._named(data.processes, request) if process.live]:
+            yield Emit(subject, ProcessesStopping(data.processes, request.ticket, data.clear))
+            yield from _halts(live)
+        else:
+            yield Answer(request.ticket, subject, ProcessesStopped(self._statuses(data.processes)))
+
+    @handles(ClearProcesses)
+    def _clear(self, data: ClearProcesses, request: Request, now: float) -> Decisions:
+        for process in self._named(data.processes, request):
+            if process.live:
+                raise Rejected(
+                    Code.IN_USE,
+                    f"process {process.id} on {process.node} still runs, so nothing was cleared. "
+                    "Send process.stop with clear.",
+                )
+        yield Answer(request.ticket, request.id, ProcessesCleared(self._statuses(data.processes)))
+
+    def reconcile(self, now: float) -> Decisions:
+        for name in self._liveness.silent():
+            if not (node := self.state.nodes[name]).gone and name not in self.changed_nodes:
+                yield Emit(name, NodeLost(name, node.join), node.join)
+        while self.changed_nodes:
+            name = self.changed_nodes.popitem()[0]
+            node = self.state.nodes[name]
+            yield from self._bury(name, node) if node.gone else self._sync(name, node)
+        while self._owe_report:
+            yield Tell(self._owe_report.popitem()[0], Report())
+        while self.changed_stops:
+            ticket = self.changed_stops.popitem()[0]
+            stop = self.state.stops.get(ticket)
+            if stop is not None and not self._any_live(stop.command.processes):
+                statuses = self._statuses(stop.command.processes)
+                yield Answer(ticket, stop.subject, ProcessesStopped(statuses))
+
+    def _any_live(self, ids: dict[str, list[str]]) -> bool:
+        return any(name in self.live.get(node, ()) for node in ids for name in ids[node])
+
+    def _bury(self, name: str, node: Node) -> Decisions:
+        self._liveness.forget(name)
+        for job, processes in _by_job(self.live.get(name, {}).values()).items():
+            yield Emit(job or name, ProcessesLost({name: processes}), node.join)
+
+    def _sync(self, name: str, node: Node) -> Decisions:
+        """Square a node's report with the log: send what it lacks, and stop what it should not run."""
+        live = self.live.get(name, {})
+        if self._synced.get(name) != node.join:
+            self._synced[name] = node.join
+            self._liveness.heard(name)
+            yield from _launches(name, (p for p in live.values() if not p.stopping))
+            # Told to stop a process that it does not run, a node says how that process ended.
+            yield from _halts(
+                process
+                for process in live.values()
+                if process.stopping or (process.pid is not None and process.id not in node.alive)
+            )
+        if strays := sorted(node.alive - live.keys()):
+            yield Tell(name, Halt(strays))
+        elif node.report.processes and node.ready_join != node.join:
+            yield Emit(name, NodeReady(name, node.join), node.join)
+
+    def _statuses(self, ids: dict[str, list[str]]) -> dict[str, list[ProcessStatus]]:
+        return {node: [self._status(node, name) for name in ids[node]] for node in ids}
+
+    def _status(self, node: str, name: str) -> ProcessStatus:
+        process = self.find(node, name)
+        if process is None:
+            return ProcessStatus(name, "not_found")
+        if (end := process.exit) is not None:
+            state = "lost" if end.cause == "lost" else "exited"
+            return ProcessStatus(name, state, end.exit_code, process.pid, end.message)
+        if process.lost:
+            return ProcessStatus(name, "lost", None, process.pid)
+        beat = self._liveness.beats.get(node)
+        usage = beat.processes.get(name) if beat else None
+        state = "starting" if process.pid is None else "running"
+        return ProcessStatus(name, state, None, process.pid, None, usage)
+
+    @answers(PingProcesses)
+    def _ping(self, query: PingProcesses, now: float) -> Statuses:
+        return Statuses(self._statuses(query.processes))
+
+    @answers(ListNodes)
+    def nodes(self, query: ListNodes, now: float = 0) -> list[NodeView]:
+        """Every known node, by name."""
+        return [self._view(name, node) for name, node in sorted(self.state.nodes.items())]
+
+    def _view(self, name: str, node: Node) -> NodeView:
+        report, beat = node.report, self._liveness.beats.get(name)
+        state, reason = "ready", None
+        if node.gone:
+            state, reason = "lost", "it shut down" if node.left else "it stopped answering"
+        return NodeView(
+            name=name,
+            state=state,
+            cpus=report.cpus,
+            memory=mebibytes(report.memory),
+            address=report.address,
+            joined=node.joined,
+            rack=report.rack,
+            runtime=report.runtime,
+            devices=report.devices,
+            processes=len(self.live.get(name, ())),
+            version=report.version,
+            reason=reason,
+            usage=beat.usage if beat else None,
+        )
+
+
+def _by_job(processes: Iterable[Process]) -> dict[str | None, list[str]]:
+    groups: dict[str | None, list[str]] = {}
+    for process in processes:
+        groups.setdefault(process.job, []).append(process.id)
+    return groups
+
+
+def _launches(node: str, processes: Iterable[Process]) -> Decisions:
+    """One order for each command that still has unstarted processes on the node."""
+    orders: dict[str, Launch] = {}
+    for process in processes:
+        if (unstarted := process.unstarted) is not None:
+            if unstarted.cause not in orders:
+                shared = unstarted.cause, process.job, unstarted.sealed_env, unstarted.env
+                orders[unstarted.cause] = Launch([], *shared)
+            spec = unstarted.spec
+            spec = spec if spec.id else structs.replace(spec, id=process.id)
+            orders[unstarted.cause].processes.append(spec)
+    for order in orders.values():
+        yield Tell(node, order)
+
+
+def _halts(processes: Iterable[Process]) -> Decisions:
+    groups: dict[tuple[str, str | None], list[str]] = {}
+    for process in processes:
+        groups.setdefault((process.node, process.job), []).append(process.id)
+    for (node, job), ids in groups.items():
+        yield Tell(node, Halt(ids, job))

@@ -1,0 +1,160 @@
+"""How the log's messages become the process manager's state."""
+
+from covey_schemas.envelopes import Fact
+from covey_schemas.jobs import JobCancelled, JobEvent, JobFailed, JobRetrying, JobSucceeded
+from covey_schemas.nodes import NodeJoined, NodeLeft, NodeLost, NodeReady
+from covey_schemas.processes import (
+    ProcessesAccepted,
+    ProcessesCleared,
+    ProcessesExited,
+    ProcessesLost,
+    ProcessesStarted,
+    ProcessesStopped,
+    ProcessesStopping,
+    StartProcesses,
+    StopProcesses,
+)
+from covey_services.core import Core, folds
+from covey_services.process_manager.state import ManagerState, Node, Process, Stop, Unstarted
+
+
+class ProcessHistory(Core):
+    """The half of the process manager that folds facts and never decides."""
+
+    STATE = ManagerState
+    state: ManagerState
+
+    def __init__(self, state: ManagerState | None = None) -> None:
+        self.state = state or ManagerState()
+        self.changed_nodes = dict.fromkeys(self.state.nodes)
+        self.changed_stops = dict.fromkeys(self.state.stops)
+        self.live: dict[str, dict[str, Process]] = {}
+        """Starting and running processes, by node."""
+        self.outside = 0
+        """How many processes belong to no job."""
+        self._by_job: dict[str, list[str]] = {}
+        self._stops_of: dict[str, list[str]] = {}
+        for process in self.state.processes.values():
+            self._index(process)
+        for ticket, stop in self.state.stops.items():
+            self._index_stop(ticket, stop)
+
+    def _index(self, process: Process) -> None:
+        if process.live:
+            self.live.setdefault(process.node, {})[process.id] = process
+        if process.job is None:
+            self.outside += 1
+        else:
+            self._by_job.setdefault(process.job, []).append(process.id)
+
+    def _index_stop(self, ticket: str, stop: Stop) -> None:
+        for node, ids in stop.command.processes.items():
+            for name in ids:
+                if name in self.live.get(node, ()):
+                    self._stops_of.setdefault(name, []).append(ticket)
+
+    def _over(self, process: Process) -> None:
+        self.live.get(process.node, {}).pop(process.id, None)
+        for ticket in self._stops_of.pop(process.id, ()):
+            self.changed_stops[ticket] = None
+
+    def _drop(self, name: str) -> None:
+        if (process := self.state.processes.pop(name, None)) is not None:
+            self._over(process)
+            self.outside -= process.job is None
+
+    def find(self, node: str, name: str) -> Process | None:
+        """The process with this id, if it is on this node."""
+        process = self.state.processes.get(name)
+        return process if process is not None and process.node == node else None
+
+    @folds(NodeJoined)
+    def _joined(self, data: NodeJoined, fact: Fact) -> None:
+        node = Node(data, fact.id, fact.time, set(data.processes))
+        if (before := self.state.nodes.get(data.node)) is not None:
+            node.lost_join, node.ready_join = before.lost_join, before.ready_join
+        self.state.nodes[data.node] = node
+        self.changed_nodes[data.node] = None
+
+    @folds(NodeLeft, NodeLost, NodeReady)
+    def _node_changed(self, data: NodeLeft | NodeLost | NodeReady, fact: Fact) -> None:
+        if (node := self.state.nodes.get(data.node)) is None:
+            return
+        if isinstance(data, NodeReady):
+            node.ready_join = data.join
+            return
+        if isinstance(data, NodeLost):
+            node.lost_join = data.join
+        else:
+            node.left = True
+        self.changed_nodes[data.node] = None
+
+    @folds(ProcessesAccepted)
+    def _accepted(self, data: ProcessesAccepted, fact: Fact) -> None:
+        if fact.request is None or not isinstance(command := fact.request.data, StartProcesses):
+            return
+        ids = {node: iter(names) for node, names in data.processes.items()}
+        for spec in command.processes:
+            unstarted = Unstarted(spec, command.sealed_env, command.env, fact.id)
+            process = Process(next(ids[spec.node]), spec.node, fact.request.job, unstarted)
+            self.state.processes[process.id] = process
+            self._index(process)
+
+    @folds(ProcessesStarted)
+    def _started(self, data: ProcessesStarted, fact: Fact) -> None:
+        node = self.state.nodes.get(data.node)
+        for start in data.processes:
+            process = self.find(data.node, start.id)
+            if process is not None:
+                process.pid, process.unstarted = start.pid, None
+            if node is not None:
+                node.alive.add(start.id)
+                if process is None or process.lost:
+                    self.changed_nodes[data.node] = None
+
+    @folds(ProcessesExited)
+    def _exited(self, data: ProcessesExited, fact: Fact) -> None:
+        node = self.state.nodes.get(data.node)
+        for end in data.processes:
+            if node is not None:
+                node.alive.discard(end.id)
+            if (process := self.find(data.node, end.id)) is not None and process.exit is None:
+                process.exit, process.unstarted = end, None
+                self._over(process)
+        if node is not None and node.report.processes and node.ready_join != node.join:
+            self.changed_nodes[data.node] = None
+
+    @folds(ProcessesLost)
+    def _lost(self, data: ProcessesLost, fact: Fact) -> None:
+        for node, ids in data.processes.items():
+            for name in ids:
+                if (process := self.find(node, name)) is not None:
+                    process.lost = True
+                    self._over(process)
+
+    @folds(ProcessesStopping)
+    def _stopping(self, data: ProcessesStopping, fact: Fact) -> None:
+        for node, ids in data.processes.items():
+            for name in ids:
+                if (process := self.find(node, name)) is not None:
+                    process.stopping = True
+        stop = Stop(StopProcesses(data.processes, data.clear), fact.subject)
+        self.state.stops[data.request] = stop
+        self._index_stop(data.request, stop)
+        self.changed_stops[data.request] = None
+
+    @folds(ProcessesStopped, ProcessesCleared)
+    def _closed(self, data: ProcessesStopped | ProcessesCleared, fact: Fact) -> None:
+        self.state.stops.pop(fact.ticket or "", None)
+        self.changed_stops.pop(fact.ticket or "", None)
+        command = fact.request and fact.request.data
+        if isinstance(data, ProcessesCleared) or getattr(command, "clear", False):
+            for statuses in data.processes.values():
+                for status in statuses:
+                    if status.state != "not_found":
+                        self._drop(status.id)
+
+    @folds(JobRetrying, JobSucceeded, JobFailed, JobCancelled)
+    def _attempt_over(self, data: JobEvent, fact: Fact) -> None:
+        for name in self._by_job.pop(data.job, ()):
+            self._drop(name)

@@ -1,0 +1,75 @@
+"""What the process manager knows."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from covey_schemas.nodes import NodeJoined
+from covey_schemas.processes import Exit, ProcessSpec, StopProcesses
+
+
+class Node(Struct, omit_defaults=True):
+    """A node, as of its latest report."""
+
+    # What the node has said.
+    report: NodeJoined
+    join: str
+    joined: datetime
+    alive: set[str]
+    """The trees that it reported, kept up to date by its starts and exits."""
+    left: bool = False
+
+    # What the process manager has said, each of one report.
+    lost_join: str | None = None
+    ready_join: str | None = None
+
+    @property
+    def gone(self) -> bool:
+        """Whether it has left or is lost."""
+        return self.left or self.lost_join == self.join
+
+
+class Unstarted(Struct, frozen=True):
+    """What it takes to send a launch again."""
+
+    spec: ProcessSpec
+    sealed_env: bytes | None
+    env: dict[str, str]
+    cause: str
+
+
+class Process(Struct, omit_defaults=True):
+    """A process, until it is cleared or its job's attempt is over."""
+
+    id: str
+    node: str
+    job: str | None
+
+    # What the node has said.
+    unstarted: Unstarted | None = None
+    pid: int | None = None
+    exit: Exit | None = None
+
+    # What the process manager has said.
+    stopping: bool = False
+    lost: bool = False
+
+    @property
+    def live(self) -> bool:
+        """Whether it is starting or running."""
+        return self.exit is None and not self.lost
+
+
+class Stop(Struct, frozen=True):
+    """A `process.stop` that is answered once its processes have ended."""
+
+    command: StopProcesses
+    subject: str
+
+
+class ManagerState(Struct):
+    """Nodes and processes by name, and unanswered stops by ticket."""
+
+    nodes: dict[str, Node] = {}
+    processes: dict[str, Process] = {}
+    stops: dict[str, Stop] = {}
