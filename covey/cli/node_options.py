@@ -1,0 +1,114 @@
+"""The flags that describe a node, shared by `covey node` and `covey up`."""
+
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+import typer
+
+from covey_schemas.base import NAME_RULE, check, is_name
+from covey_schemas.errors import UsageError
+from covey_schemas.units import mebibytes
+
+_MOST_CPUS = 1_000_000
+
+
+def _flag(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Node options")
+
+
+@dataclass(frozen=True)
+class NodeOptions:
+    """The flags as they were typed. None leaves the choice to the node."""
+
+    name: Annotated[
+        str | None, _flag("name", "NAME", "The node's name. Default: the short host name.")
+    ] = None
+    rack: Annotated[str | None, _flag("rack", "RACK", "The rack that it stands in.")] = None
+    runtime: Annotated[
+        str | None, _flag("runtime", "LABEL", "A label for its software, which jobs can ask for.")
+    ] = None
+    cpus: Annotated[
+        float | None, _flag("cpus", "N", "Cores to offer. Default: all that it may use.")
+    ] = None
+    memory: Annotated[
+        str | None, _flag("memory", "SIZE", "Memory to offer, such as 64G. Default: all.")
+    ] = None
+    ports: Annotated[
+        str | None, _flag("ports", "LO-HI", "Ports to lease to jobs. Default: 20000-29999.")
+    ] = None
+    address: Annotated[
+        str | None, _flag("address", "IP", "Where other nodes reach this one's processes.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.name is not None and not is_name(self.name):
+            raise UsageError(f"--name: {self.name!r:.80} is not a node name. Use {NAME_RULE}.")
+        for flag, label in (("--rack", self.rack), ("--runtime", self.runtime)):
+            if label is not None and not (label.strip() and label.isprintable()):
+                raise UsageError(f"{flag}: {label!r:.80} is not a label. Give printable text.")
+        if self.cpus is not None and not 0 <= self.cpus <= _MOST_CPUS:
+            raise UsageError(f"--cpus: give a number from 0 to {_MOST_CPUS:,}, not {self.cpus:g}.")
+        check("--memory", mebibytes, self.memory)
+        check("--ports", _read_ports, self.ports)
+        check("--address", _check_address, self.address)
+
+    @property
+    def node_name(self) -> str:
+        """The name that the node will have."""
+        host = os.uname().nodename.partition(".")[0]
+        return self.name or re.sub(r"[^A-Za-z0-9_-]", "-", host)[:64] or "node"
+
+    @property
+    def port_range(self) -> tuple[int, int] | None:
+        """The first and last port of `--ports`."""
+        return None if self.ports is None else _read_ports(self.ports)
+
+    def argv(self) -> list[str]:
+        """The flags that give these options again."""
+        given = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return [
+            word for name, value in given if value is not None for word in (f"--{name}", str(value))
+        ]
+
+
+def with_node_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the node flags, in place of its parameter `node: NodeOptions`."""
+    flags = inspect.signature(NodeOptions).parameters
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for parameter in (*own.values(), *flags.values())
+        if parameter.name != "node"
+    ]
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        node = NodeOptions(**{name: arguments.pop(name, None) for name in flags})
+        command(node=node, **arguments)
+
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def _read_ports(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,5})\s*-\s*([0-9]{1,5})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= 65535:
+        raise UsageError(f"{text!r:.50} is not a range within 1-65535. Write 20000-29999.")
+    return int(match[1]), int(match[2])
+
+
+def _check_address(text: str) -> None:
+    import ipaddress
+
+    try:
+        usable = not ipaddress.ip_address(text).is_unspecified
+    except ValueError:
+        usable = False
+    if not usable:
+        raise UsageError(f"{text!r:.50} is not one machine's IP address. Write one like 10.0.0.5.")
