@@ -1,0 +1,249 @@
+"""The runtime's side of the keeper: starting it, talking to it, and mirroring what it knows."""
+
+import asyncio
+import fcntl
+import itertools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from covey_node import keeper_protocol as protocol
+from covey_node.keeper_protocol import Entry
+from covey_schemas.errors import CoveyError, Unavailable
+
+CREDENTIALS = (b"COVEY_URL", b"COVEY_TOKEN", b"COVEY_BROKER")
+_START_SECONDS = 30.0
+_UNKILLABLE_SECONDS = 10.0
+_READ_BYTES = 1 << 20
+
+
+class FolderInUse(CoveyError):
+    """Another runtime has this node's folder."""
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Be the only runtime of the node whose folder this is."""
+    try:
+        for directory in (folder.parent.parent, folder.parent, folder):
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
+        lock = (folder / "runtime.lock").open("ab")
+    except OSError as error:
+        raise CoveyError(
+            f"cannot keep the node's state in {folder}: {error.strerror}. "
+            "Set COVEY_HOME to a folder that you can write."
+        ) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FolderInUse(
+                f"node {folder.name} is already running on this machine. "
+                "Give this one another name with --name."
+            ) from None
+        yield
+
+
+class KeeperClient:
+    """`on_news` hears each entry that changed, that was asked about, or whose end is not logged."""
+
+    def __init__(self, folder: Path, on_news: Callable[[Entry], None] = lambda _: None) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.live: set[str] = set()
+        """The ids of live trees, and of those on their way to the keeper."""
+        self.pid = 0
+        self._folder = folder
+        self._on_news = on_news
+        self._child: subprocess.Popen[bytes] | None = None
+        self._writer: asyncio.StreamWriter | None = None
+        self._reader: asyncio.StreamReader
+        self._received = bytearray()
+        self._numbers = itertools.count()
+        self._calls: dict[int, asyncio.Future[Any]] = {}
+        self._emptied = asyncio.Event()
+
+    async def attach(self) -> None:
+        """Connect to the keeper, starting one if there is none."""
+        deadline = time.monotonic() + _START_SECONDS
+        started = False
+        while (hello := await self._greet()) is None:
+            code = self._child.poll() if self._child and started else 0
+            if code or time.monotonic() > deadline:
+                raise CoveyError(f"node {self._folder.name} cannot start: {self._last_words()}")
+            # A keeper exits with 0 if another, perhaps about to exit, still has the lock.
+            if code == 0:
+                self._start_keeper()
+                started = True
+            await asyncio.sleep(0.005)
+        if hello.version != protocol.VERSION:
+            raise CoveyError(
+                f"the processes of node {self._folder.name} are kept by another release of covey. "
+                f"Wait for them to end, or stop them with `kill {hello.pid}`."
+            )
+        self.pid = hello.pid
+        self.entries = {entry.id: entry for entry in hello.entries}
+        self.live.clear()
+        self._take([entry for entry in hello.entries if not entry.logged])
+
+    async def listen(self) -> None:
+        """Hear the keeper until it is gone."""
+        while (reply := await self._next()) is not None:
+            if isinstance(reply, protocol.Changed):
+                self._take(reply.entries)
+                for process in reply.forgotten:
+                    self.entries.pop(process, None)
+            elif not isinstance(reply, protocol.Hello):
+                answer = self._calls.pop(reply.call, None)
+                if answer is not None and not answer.done():
+                    answer.set_result(reply)
+        self._hang_up()
+
+    def send(self, request: protocol.Request) -> None:
+        """Ask without waiting. With no keeper this does nothing."""
+        if self._writer is not None and not self._writer.is_closing():
+            if isinstance(request, protocol.Spawn):
+                self.live.update(plan.id for plan in request.plans if plan.id not in self.entries)
+            self._writer.write(protocol.frame(request))
+
+    async def feed(
+        self, process: str, offset: int, data: bytes, eof: bool, window: tuple[int, int] | None
+    ) -> protocol.Fed:
+        call = next(self._numbers)
+        fed: protocol.Fed = await self._call(
+            protocol.Feed(call, process, offset, data, eof, window)
+        )
+        return fed
+
+    async def census(self) -> dict[str, list[int]]:
+        census: protocol.Census = await self._call(protocol.Count(next(self._numbers)))
+        return census.pids
+
+    async def stop_trees(self, patience: float = float("inf")) -> None:
+        """Stop every tree and wait, for at most its grace or `patience`. `listen` must run."""
+        self.send(protocol.Close())
+        graces = [self.entries[process].grace for process in self.live if process in self.entries]
+        await self._until_empty(min(patience, max(graces, default=_UNKILLABLE_SECONDS)))
+        self.send(protocol.Close(hasten=True))
+        await self._until_empty(_UNKILLABLE_SECONDS)
+
+    async def detach(self) -> None:
+        """Hang up. A keeper with no trees then exits, and this waits for that."""
+        self._hang_up()
+        deadline = time.monotonic() + _UNKILLABLE_SECONDS
+        with suppress(FileNotFoundError), (self._folder / "keeper.lock").open("rb") as lock:
+            while not self.live and time.monotonic() < deadline:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    await asyncio.sleep(0.005)
+                else:
+                    if self._child is not None:
+                        self._child.wait()
+                    break
+
+    async def _until_empty(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.live:
+                    self._emptied.clear()
+                    await self._emptied.wait()
+
+    async def _call(self, request: protocol.Feed | protocol.Count) -> Any:
+        if self._writer is None:
+            raise Unavailable("the keeper is restarting")
+        answer = self._calls[request.call] = asyncio.get_running_loop().create_future()
+        self.send(request)
+        return await answer
+
+    def _take(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            self.entries[entry.id] = entry
+            (self.live.discard if entry.end else self.live.add)(entry.id)
+            self._on_news(entry)
+        if not self.live:
+            self._emptied.set()
+
+    def _hang_up(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+        self._writer = None
+        self._received.clear()
+        while self._calls:
+            if not (answer := self._calls.popitem()[1]).done():
+                answer.set_exception(Unavailable("the keeper is gone"))
+
+    async def _greet(self) -> protocol.Hello | None:
+        try:
+            with protocol.socket_path(self._folder) as path:
+                self._reader, writer = await asyncio.open_unix_connection(path)
+        except OSError:
+            return None
+        hello = None
+        try:
+            hello = await self._next()
+        finally:
+            self._writer = writer
+            if hello is None:
+                self._hang_up()
+        return hello if isinstance(hello, protocol.Hello) else None
+
+    async def _next(self) -> protocol.Reply | None:
+        while (body := protocol.take_frame(self._received)) is None:
+            try:
+                data = await self._reader.read(_READ_BYTES)
+            except OSError:
+                return None
+            if not data:
+                return None
+            self._received += data
+        reply: protocol.Reply = protocol.decode_reply(body)
+        return reply
+
+    def _start_keeper(self) -> None:
+        if self._child is not None:
+            self._child.poll()
+        try:
+            with (self._folder / "keeper.log").open("ab") as log:
+                self._child = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "covey_node.keeper", self._folder.absolute()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    env={k: v for k, v in os.environb.items() if k not in CREDENTIALS},
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise CoveyError(f"node {self._folder.name} cannot start: {error}") from None
+
+    def _last_words(self) -> str:
+        lines = (self._folder / "keeper.log").read_text(errors="replace").splitlines()
+        return (
+            lines[-1]
+            if lines
+            else f"its keeper does not answer. Is the disk of {self._folder} full?"
+        )
+
+
+def shut_down(folder: Path, patience: float = 120) -> None:
+    """Stop the trees and the keeper of a node that has no runtime. Otherwise do nothing.
+
+    Each tree gets its own signal and grace, but at most `patience` seconds.
+    """
+
+    async def stop() -> None:
+        keeper = KeeperClient(folder)
+        await keeper.attach()
+        listening = asyncio.ensure_future(keeper.listen())
+        await keeper.stop_trees(patience)
+        listening.cancel()
+        await keeper.detach()
+
+    if (folder / "journal").exists():
+        with suppress(FolderInUse), holding(folder):
+            asyncio.run(stop())

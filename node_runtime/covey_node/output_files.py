@@ -1,0 +1,123 @@
+"""Reads ranges and tails of output files in bounded memory, and prunes old ones."""
+
+import os
+import stat
+import time
+from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from covey_node.keeper_protocol import Entry, output_path
+from covey_schemas.output import Chunk, Cursor
+
+LONGEST_LINE = 1 << 20
+"""In a tail, each stretch of this many bytes without a newline counts as a line."""
+KEEP_SECONDS = 14 * 86400
+KEEP_AT_LEAST_SECONDS = 3600
+DISK_SHARE = 0.1
+
+
+class Source(Struct, frozen=True):
+    """Where a stream is: the bytes of `path` from `first`, up to `last` once that is known."""
+
+    path: str | bytes | None
+    ended: bool
+    known: bool = True
+    first: int = 0
+    last: int | None = None
+
+
+def locate(folder: Path, cursor: Cursor, entry: Entry | None) -> Source:
+    own = output_path(folder, cursor.process, cursor.stream)
+    if entry is None:
+        return Source(own, ended=False, known=False)
+    ended = entry.end is not None
+    if entry.output is None:
+        return Source(own, ended)
+    path = entry.output if cursor.stream == "stdout" else None
+    return Source(path, ended, True, entry.first, entry.last)
+
+
+def read_chunks(cursors: list[Cursor], sources: list[Source], limit: int) -> list[Chunk]:
+    """One chunk per cursor. What a short stream leaves of its share of `limit` goes to others."""
+    sizes = [_size(source) for source in sources]
+    offsets = [
+        cursor.offset if cursor.tail is None else _tail_offset(source, size or 0, cursor.tail)
+        for cursor, source, size in zip(cursors, sources, sizes, strict=True)
+    ]
+    wanted = [max(0, (size or 0) - offset) for size, offset in zip(sizes, offsets, strict=True)]
+    for done, index in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
+        wanted[index] = min(wanted[index], -(-limit // (len(wanted) - done)))
+        limit -= wanted[index]
+    return [
+        Chunk(
+            cursor.process,
+            cursor.stream,
+            offset,
+            _read(source, offset, count),
+            size or 0,
+            source.ended,
+            missing=not source.known and size is None,
+        )
+        for cursor, source, size, offset, count in zip(
+            cursors, sources, sizes, offsets, wanted, strict=True
+        )
+    ]
+
+
+def _size(source: Source) -> int | None:
+    if source.path is not None:
+        with suppress(OSError):
+            status = os.stat(source.path)
+            size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+            return max(0, min(size, size if source.last is None else source.last) - source.first)
+    return None
+
+
+def _read(source: Source, offset: int, count: int) -> bytes:
+    if count and source.path is not None:
+        with suppress(OSError), open(source.path, "rb", buffering=0) as file:
+            return os.pread(file.fileno(), count, source.first + offset)
+    return b""
+
+
+def _tail_offset(source: Source, size: int, lines: int) -> int:
+    if not lines:
+        return size
+    # The final newline ends the last line, and starts none.
+    end = size - 1
+    while end > 0:
+        start = max(0, end - LONGEST_LINE)
+        block = _read(source, start, end - start)
+        found = block.count(b"\n")
+        if found >= lines:
+            at = len(block)
+            for _ in range(lines):
+                at = block.rindex(b"\n", 0, at)
+            return start + at + 1
+        lines -= found or 1
+        if not lines:
+            return start
+        end = start
+    return 0
+
+
+def prune(folder: Path, live: Container[str], budget: int | None = None) -> None:
+    """Delete ended processes' output that is old, and the oldest while it all exceeds `budget`."""
+    if budget is None:
+        disk = os.statvfs(folder)
+        budget = int(disk.f_blocks * disk.f_frsize * DISK_SHARE)
+    files = []
+    with os.scandir(folder / "output") as listing:
+        for file in listing:
+            if file.name.partition(".")[0] not in live:
+                with suppress(OSError):
+                    files.append((file.stat().st_mtime, file.stat().st_size, file.path))
+    total = sum(size for _, size, _ in files)
+    for changed, size, path in sorted(files):
+        age = time.time() - changed
+        if age > KEEP_SECONDS or (total > budget and age > KEEP_AT_LEAST_SECONDS):
+            Path(path).unlink(missing_ok=True)
+            total -= size

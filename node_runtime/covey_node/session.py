@@ -1,0 +1,199 @@
+"""The node on the broker: it takes orders, answers queries, and publishes its news."""
+
+import asyncio
+import logging
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from covey_bus import node_link, publishing, topology
+from covey_bus.connection import Connection
+from covey_node import machine
+from covey_node.keeper_client import KeeperClient
+from covey_node.keeper_protocol import Entry, Logged, Stop
+from covey_node.outbox import Outbox
+from covey_node.plans import Planner
+from covey_node.streams import Streams
+from covey_node.usage import Meter
+from covey_schemas import timing
+from covey_schemas.base import Event, Order
+from covey_schemas.cluster import CommandRejected
+from covey_schemas.envelopes import Fact, Question, moment
+from covey_schemas.errors import Code, CoveyError, Unavailable
+from covey_schemas.nodes import Heartbeat, NodeJoined, NodeLeft, Report
+from covey_schemas.output import ReadOutput, WriteInput
+from covey_schemas.ports import PortsProbed, Probe
+from covey_schemas.processes import Halt, Launch
+
+# The broker takes a moment to notice that this node's killed predecessor is gone.
+_NAME_SECONDS = 2.0
+_RETRY_SECONDS = 0.1
+_OPEN_QUERIES = 4096
+_log = logging.getLogger(__name__)
+
+
+class Node:
+    """Outlives connections. `session` serves one, and is cancelled when it is lost."""
+
+    def __init__(self, url: str, folder: Path, offer: NodeJoined, address: str | None) -> None:
+        self.keeper = KeeperClient(folder, self._hear_keeper)
+        self.connected = False
+        self._url, self._offer, self._address = url, offer, address
+        self._name = offer.node
+        self._beat_seconds = timing.heartbeat_seconds()
+        self._beat = Heartbeat(self._name)
+        self._outbox = Outbox(self._name)
+        self._planner = Planner(self._name)
+        self._streams = Streams(folder, self.keeper)
+        self._queries: set[asyncio.Task[None]] = set()
+        self._due = asyncio.Event()
+        self._report_due = False
+        self._has_joined = False
+        self._leaving = False
+        self._left = asyncio.Event()
+
+    def report(self) -> None:
+        """Publish all that the node has, after any news that is still unconfirmed."""
+        self._report_due = True
+        self._due.set()
+
+    async def leave(self) -> None:
+        """Publish the last news and `node.left`, and wait for the broker to confirm them."""
+        self._leaving = True
+        self._due.set()
+        await self._left.wait()
+        await asyncio.gather(*self._queries)
+
+    async def measure(self) -> None:
+        """Keep the heartbeat's figures fresh. A slow measurement must not delay a heartbeat."""
+        meter = Meter(self._name)
+        while True:
+            with suppress(Unavailable):
+                if self.keeper.live:
+                    self._beat = await asyncio.to_thread(meter.measure, await self.keeper.census())
+                else:
+                    self._beat = meter.measure({})
+            await asyncio.sleep(self._beat_seconds)
+
+    async def session(self, connection: Connection) -> None:
+        if not await topology.is_declared(connection):
+            _log.info("node %s waits for covey's services to start", self._name)
+            while not await topology.is_declared(connection):
+                await asyncio.sleep(_RETRY_SECONDS)
+        key = await topology.private_key(connection)
+        address = self._address or await asyncio.to_thread(machine.address_towards, self._url)
+        self._offer = replace(self._offer, address=address)
+        await self._take_name(connection, key)
+        _log.info("node %s is connected, with %d processes", self._name, len(self.keeper.live))
+        self._has_joined = self.connected = True
+        self.report()
+        beating = asyncio.ensure_future(self._send_heartbeats(connection))
+        try:
+            await self._publish(connection)
+        finally:
+            self.connected = False
+            beating.cancel()
+
+    async def _take_name(self, connection: Connection, key: bytes) -> None:
+        deadline = time.monotonic() + _NAME_SECONDS
+        while not await node_link.listen(
+            connection,
+            self._name,
+            lambda order: self._obey(connection, key, order),
+            lambda question: self._hear_query(connection, question),
+        ):
+            if time.monotonic() > deadline:
+                problem = f"the cluster already has a node named {self._name}."
+                if self._has_joined:
+                    raise Unavailable(problem)
+                raise CoveyError(
+                    f"{problem} Give this one another name with --name. If that node's machine "
+                    "has just crashed, the name is free again within a minute."
+                )
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _publish(self, connection: Connection) -> None:
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            leaving = self._leaving
+            for fact in self._outbox.take():
+                publishing.append(connection, fact)
+            if leaving:
+                self._announce(connection, NodeLeft(self._name), self._name)
+            elif self._report_due:
+                self._report_due = False
+                report = replace(self._offer, processes=sorted(self.keeper.live))
+                self._announce(connection, report, self._name)
+            await connection.confirmed()
+            if exited := self._outbox.confirm():
+                self.keeper.send(Logged(exited))
+            if leaving:
+                self._left.set()
+                await asyncio.shield(connection.lost)
+
+    async def _send_heartbeats(self, connection: Connection) -> None:
+        while True:
+            await asyncio.sleep(self._beat_seconds)
+            if connection.blocked is None and not self._leaving:
+                publishing.heartbeat(connection, self._beat)
+
+    def _announce(
+        self, connection: Connection, event: Event, subject: str, cause: str | None = None
+    ) -> None:
+        source, now = f"node/{self._name}", moment(time.time())
+        publishing.append(
+            connection, Fact(os.urandom(16).hex(), source, subject, now, event, cause)
+        )
+
+    def _hear_keeper(self, entry: Entry) -> None:
+        self._outbox.add(entry)
+        self._streams.wake(entry.id)
+        self._due.set()
+
+    def _obey(self, connection: Connection, key: bytes, order: Order) -> None:
+        match order:
+            case Launch():
+                for request in self._planner.requests(order, key):
+                    self.keeper.send(request)
+            case Halt():
+                self.keeper.send(Stop(order.processes, order.job))
+            case Report():
+                self.report()
+            case Probe():
+                busy = machine.busy_ports(order.ports)
+                probed = PortsProbed(order.lease, order.request, order.round, self._name, busy)
+                self._announce(connection, probed, order.subject, order.request)
+
+    def _hear_query(self, connection: Connection, question: Question) -> None:
+        if len(self._queries) >= _OPEN_QUERIES:
+            message = f"node {self._name} has {_OPEN_QUERIES} queries open. Try again later."
+            publishing.answer(connection, question, CommandRejected(Code.BUSY, message))
+            return
+        task = asyncio.ensure_future(self._answer(connection, question))
+        self._queries.add(task)
+        task.add_done_callback(self._queries.discard)
+
+    async def _answer(self, connection: Connection, question: Question) -> None:
+        answer: object
+        try:
+            match question.data:
+                case ReadOutput():
+                    answer = await self._streams.read(question.data)
+                case WriteInput():
+                    answer = await self._streams.write(question.data)
+                case CommandRejected():
+                    answer = question.data
+                case _:
+                    answer = CommandRejected(
+                        Code.UNKNOWN_TYPE, f"nodes do not answer {question.type}."
+                    )
+        except Unavailable:
+            # The caller asks again, and by then there is a new keeper.
+            return
+        # While the broker reads nothing, answers would only pile up here.
+        if connection.blocked is None:
+            publishing.answer(connection, question, answer)

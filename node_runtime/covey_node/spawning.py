@@ -1,0 +1,192 @@
+"""Starts one process with posix_spawn, in its own session, writing straight to files."""
+
+import errno
+import os
+import signal
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from covey_node import procfs
+from covey_node.attachments import Pipe, Terminal
+from covey_node.keeper_protocol import Entry, Plan, output_path
+
+NOT_FOUND = 127
+CANNOT_START = 126
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
+_LEAST_FREE_BYTES = 1 << 20
+
+
+class StartFailed(Exception):
+    """The process never ran."""
+
+    def __init__(self, message: str, exit_code: int = CANNOT_START) -> None:
+        super().__init__(message.encode(errors="backslashreplace").decode())
+        self.exit_code = exit_code
+
+
+class Spawner:
+    """It borrows this process's directory and limits, so only one thread may run here."""
+
+    def __init__(self, folder: Path, node: str) -> None:
+        self._folder = folder
+        self._node = node
+        self._nothing = os.open(os.devnull, os.O_RDONLY)
+
+    def spawn(self, plan: Plan, env: dict[bytes, bytes], entry: Entry) -> Pipe | None:
+        """Start the process, fill in `entry`, and return the other end of an attached input."""
+        try:
+            os.chdir(plan.cwd)
+        except OSError as error:
+            raise StartFailed(
+                f"cannot enter the directory {_quote(plan.cwd)} on node {self._node}: "
+                f"{error.strerror}. Choose one that is there with --cwd."
+            ) from None
+        try:
+            with ExitStack() as always, ExitStack() as on_failure:
+                program = self._find(plan.command[0], env)
+                sinks = self._open_output(plan, entry, always)
+                actions, attachment = self._connect(plan, sinks, always)
+                if attachment is not None:
+                    on_failure.callback(attachment.close)
+                procfs.wear_mark(entry.mark)
+                entry.pid = self._execute(program, plan.command, env, actions)
+                entry.born = procfs.ticks()
+                on_failure.pop_all()
+                return attachment
+        except (OSError, ValueError) as error:
+            raise StartFailed(
+                f"cannot start {_quote(plan.command[0])} on node {self._node}: "
+                f"{getattr(error, 'strerror', error)}."
+            ) from None
+        finally:
+            procfs.wear_mark(0)
+            os.chdir("/")
+
+    def close_output(self, entry: Entry) -> None:
+        """Fix where an ended process's output ends, and keep no empty files."""
+        if entry.output is not None:
+            with suppress(OSError):
+                entry.last = os.stat(entry.output).st_size
+            return
+        for stream in ("stdout", "stderr"):
+            path = output_path(self._folder, entry.id, stream)
+            with suppress(OSError):
+                if os.stat(path).st_size:
+                    # Output is pruned by its age, which counts from the end.
+                    os.utime(path)
+                else:
+                    os.unlink(path)
+
+    def _find(self, name: str, env: dict[bytes, bytes]) -> bytes:
+        wanted = name.encode()
+        if b"/" in wanted:
+            if os.path.exists(wanted):
+                return wanted
+            remedy = "Check the path, which is relative to the job's directory."
+        else:
+            unusable = None
+            for directory in env.get(b"PATH", _DEFAULT_PATH).split(b":"):
+                path = (directory or b".") + b"/" + wanted
+                if os.access(path, os.F_OK) and not os.path.isdir(path):
+                    if os.access(path, os.X_OK):
+                        return path
+                    unusable = unusable or path
+            if unusable:
+                return unusable
+            remedy = "It is not on the job's PATH."
+            if os.path.isfile(wanted):
+                remedy += f" Write {_quote('./' + name)} for the file in the job's directory."
+            elif " " in name:
+                remedy += " For a shell line, use sh -c '...'."
+        raise StartFailed(
+            f"the program {_quote(name)} was not found on node {self._node}. {remedy}", NOT_FOUND
+        )
+
+    def _open_output(self, plan: Plan, entry: Entry, always: ExitStack) -> tuple[int, int]:
+        def opened(path: str | bytes, flags: int, mode: int) -> int:
+            descriptor = os.open(path, flags, mode)
+            always.callback(os.close, descriptor)
+            return descriptor
+
+        try:
+            if plan.output is None:
+                out = opened(output_path(self._folder, plan.id, "stdout"), _APPEND, 0o600)
+                err = opened(output_path(self._folder, plan.id, "stderr"), _APPEND, 0o600)
+            else:
+                path = os.path.join(plan.cwd, plan.output.encode())
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                # A FIFO with no reader would block the keeper.
+                out = err = opened(path, _APPEND | os.O_NONBLOCK, 0o666)
+                os.set_blocking(out, True)
+                entry.output, entry.first = path, os.fstat(out).st_size
+            disk = os.fstatvfs(out)
+            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except OSError as error:
+            place = _quote(plan.output or f"{self._folder}/output")
+            raise StartFailed(
+                f"cannot write output to {place} on node {self._node}: {error.strerror}."
+            ) from None
+        return out, err
+
+    def _connect(
+        self, plan: Plan, sinks: tuple[int, int], always: ExitStack
+    ) -> tuple[list[tuple[Any, ...]], Pipe | None]:
+        if plan.attach == "pty":
+            terminal = Terminal(sinks[0])
+            terminal.feed(0, (plan.stdin or "").encode(), eof=False)
+            terminal.offset = 0
+            # The first terminal that a session's leader opens becomes its controlling one.
+            opening = (os.POSIX_SPAWN_OPEN, 0, terminal.name, os.O_RDWR, 0)
+            return [opening, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)], terminal
+        source, pipe = self._nothing, None
+        if plan.attach == "pipe":
+            source, other_end = os.pipe()
+            always.callback(os.close, source)
+            pipe = Pipe(other_end)
+            pipe.feed(0, (plan.stdin or "").encode(), eof=False)
+            pipe.offset = 0
+        elif plan.stdin:
+            source = os.memfd_create("stdin")
+            always.callback(os.close, source)
+            os.pwrite(source, plan.stdin.encode(), 0)
+        return [(os.POSIX_SPAWN_DUP2, old, new) for new, old in enumerate((source, *sinks))], pipe
+
+    def _execute(
+        self,
+        program: bytes,
+        command: list[str],
+        env: dict[bytes, bytes],
+        actions: list[tuple[Any, ...]],
+    ) -> int:
+        def start(path: bytes, argv: list[bytes]) -> int:
+            return os.posix_spawn(
+                path, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+            )
+
+        argv = [word.encode() for word in command]
+        try:
+            return start(program, argv)
+        except OSError as error:
+            if error.errno not in (errno.ENOEXEC, errno.ENOENT):
+                raise
+            with open(program, "rb") as file:
+                first_line = file.readline(256)
+            if error.errno == errno.ENOEXEC and b"\0" not in first_line:
+                # Shells and execvp give a script with no `#!` line to sh.
+                return start(b"/bin/sh", [b"sh", program, *argv[1:]])
+            if error.errno == errno.ENOEXEC:
+                raise
+        cause = "its interpreter is not there"
+        if first_line.startswith(b"#!"):
+            cause = f"its interpreter {_quote(first_line[2:].strip())} is not there"
+            if first_line.endswith(b"\r\n"):
+                cause = "it has Windows line ends (CRLF). Convert it with dos2unix"
+        raise StartFailed(f"cannot start {_quote(command[0])} on node {self._node}: {cause}.")
+
+
+def _quote(name: str | bytes) -> str:
+    return repr(os.fsdecode(name)[:300])
