@@ -22,7 +22,7 @@ _FORBIDDEN = 403
 
 
 class Caller:
-    """Sends a call again after silence or a reconnection, under the same id, so it takes effect once.
+    """Repeats a call after silence or a reconnection, under one id, so it takes effect once.
 
     Entering it connects, and raises Unavailable at once if the broker is not there. Later calls
     keep trying until their timeout. Calls may run concurrently.

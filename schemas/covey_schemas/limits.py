@@ -14,7 +14,10 @@ PORTS_PER_PROCESS = 64
 RETRIES = 10_000
 
 REPEAT_WINDOW = 10_000
-"""A command is recognised as a repeat until this many others were answered after it."""
+"""A command is recognised as a repeat until this many others were answered after it.
+
+It is part of the log's format: with another value, an old log would fold differently.
+"""
 
 OPEN_JOBS = 100_000
 """Jobs that are waiting or running."""

@@ -103,7 +103,7 @@ class Host:
             if not self.fold.counts(message):
                 return
             writer = None
-        outcome = self.fold.apply(message, writer and writer.core)
+        outcome = self.fold.apply(message, writer.core if writer else None)
         if isinstance(message, Request):
             self._dispatch(message, outcome)
         else:

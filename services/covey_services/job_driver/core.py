@@ -60,8 +60,8 @@ class JobDriver(JobHistory):
             if size > limits.LAUNCH_BYTES:
                 raise Rejected(
                     Code.LIMIT,
-                    f"{spec.replicas} copies of the command line take {size:,} bytes, and the limit "
-                    f"is {limits.LAUNCH_BYTES:,}. Put long arguments in a file.",
+                    f"{spec.replicas} copies of the command line take {size:,} bytes, and the "
+                    f"limit is {limits.LAUNCH_BYTES:,}. Put long arguments in a file.",
                 )
         for name in spec.after:
             self.find(name)

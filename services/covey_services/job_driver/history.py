@@ -182,9 +182,10 @@ class JobHistory(Core):
     @folds(CommandRejected)
     def _rejected(self, data: CommandRejected, fact: Fact) -> None:
         sent = fact.request
-        if sent and isinstance(sent.data, RequestAllocation | AcquirePorts | StartProcesses):
-            if attempt := self._attempt(sent.job, sent.id, fact.id):
-                attempt.refusal = Reason(data.code, data.message)
+        if not sent or not isinstance(sent.data, RequestAllocation | AcquirePorts | StartProcesses):
+            return
+        if attempt := self._attempt(sent.job, sent.id, fact.id):
+            attempt.refusal = Reason(data.code, data.message)
 
     @folds(ProcessesStarted)
     def _processes_started(self, data: ProcessesStarted, fact: Fact) -> None:

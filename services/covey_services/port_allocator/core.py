@@ -221,9 +221,9 @@ class PortAllocator(Core):
     def _withdrawn(self, data: CommandRejected, fact: Fact) -> None:
         """A lease whose request was refused holds nothing, even if its release never follows."""
         command = fact.request and fact.request.data
-        if isinstance(command, AcquirePorts) and (lease := self.state.leases.get(command.lease)):
-            if lease.reservation.request == fact.ticket and not lease.held:
-                self._released(PortsReleased(command.lease), fact)
+        lease = self.state.leases.get(command.lease) if isinstance(command, AcquirePorts) else None
+        if lease is not None and lease.reservation.request == fact.ticket and not lease.held:
+            self._released(PortsReleased(lease.reservation.lease), fact)
 
     def wake_at(self) -> float | None:
         return self._alarms.next()

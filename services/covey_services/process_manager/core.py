@@ -145,7 +145,7 @@ class ProcessManager(ProcessHistory):
             yield Emit(job or name, ProcessesLost({name: processes}), node.join)
 
     def _sync(self, name: str, node: Node) -> Decisions:
-        """Square a node's report with the log: send what it lacks, and stop what it should not run."""
+        """Square a node's report with the log: send what it lacks, and stop what is stray."""
         live = self.live.get(name, {})
         if self._synced.get(name) != node.join:
             self._synced[name] = node.join

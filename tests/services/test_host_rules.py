@@ -1,0 +1,77 @@
+import pytest
+
+from covey_schemas import limits, wire
+from covey_schemas.cluster import ServiceStarted
+from covey_schemas.envelopes import Fact, moment
+from covey_schemas.jobs import JobFailed, SubmitJob
+from covey_services.core import Tell
+from covey_services.host import Doubt, Reply
+
+
+def test_a_repeat_gets_the_same_answer_and_has_no_second_effect(story):
+    first = story.send("job.submit", id="c", command=["x"], name="n")
+    story.restart()
+    assert story.send("job.submit", id="c", name="n", command=["x"]) == first
+    assert story.replies[-1].id == story.replies[0].id
+    assert len(story.events("job.accepted")) == 1
+
+
+def test_an_id_with_other_data_is_a_conflict_even_at_another_service(story):
+    first = story.send("job.submit", id="c", command=["x"])
+    assert story.refusal("job.submit", id="c", command=["y"]).code == "id_conflict"
+    assert story.refusal("ports.release", id="c", lease="x").code == "id_conflict"
+    assert story.send("job.submit", id="c", command=["x"]) == first
+
+
+def test_beyond_the_window_an_id_is_new_again(story, monkeypatch):
+    monkeypatch.setattr(limits, "REPEAT_WINDOW", 2)
+    jobs = [story.send("job.submit", id=id, command=["x"]).job for id in "abaca"]
+    assert jobs == ["1", "2", "1", "3", "4"]
+
+
+def test_a_command_sent_while_no_service_ran_is_answered_at_start(story):
+    story.append("covey.cmd.job.submit", wire.encode_call("early", SubmitJob(["x"])))
+    story.restart()
+    assert [event.job for event in story.events("job.accepted")] == ["1"]
+
+
+def test_a_fault_in_a_handler_is_a_rejection_and_the_next_command_works(story):
+    faults = []
+    story.host.fold.on_fault = faults.append
+    handlers = story.host.seats["job-driver"].handlers
+    real, handlers[SubmitJob] = handlers[SubmitJob], lambda *_: 1 / 0
+    assert story.refusal("job.submit", command=["x"]).code == "internal"
+    handlers[SubmitJob] = real
+    assert story.submit() == "1"
+    assert [type(fault) for fault in faults] == [ZeroDivisionError]
+
+
+def test_what_a_deposed_instance_writes_does_not_count(story):
+    job = story.submit()
+    old = story.host.seats["job-driver"].epoch
+    story.restart()
+    failed = JobFailed(job, None, None, {}, 1, 1)
+    story.append(*wire.encode(Fact("z", "job-driver", job, moment(story.now), failed, None, old)))
+    story.settle()
+    assert story.job(job).state == "waiting"
+
+
+def test_a_successors_marker_ends_the_instance(story):
+    marker = Fact(
+        "m", "job-driver", "job-driver", moment(0), ServiceStarted("job-driver"), None, "x"
+    )
+    with pytest.raises(Doubt):
+        story.host.receive(marker)
+
+
+def test_replies_and_orders_wait_for_the_echo(story):
+    story.join("a")
+    body = b'{"type":"process.start","id":"c","data":{"processes":[{"node":"a","command":["x"]}]}}'
+    story.append("covey.cmd.process.start", body, wire.ReplyTo("caller"))
+    story.host.receive(story.log[-1])
+    story.host.step(story.now)
+    (accepted,) = story.host.outbox
+    story.host.outbox = []
+    story.append(*wire.encode(accepted))
+    story.host.receive(story.log[-1])
+    assert [type(effect) for effect in story.host.outbox] == [Reply, Tell]
