@@ -224,5 +224,5 @@ def _stop(home: Path) -> None:
     if state := read_state(home):
         stop_parts(state)
         if state.plan.node:
-            shut_down(home / "nodes" / state.plan.node)
+            shut_down(home / "nodes" / state.plan.node, NODE_GRACE)
         state_path(home).unlink()

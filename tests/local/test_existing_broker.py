@@ -24,7 +24,8 @@ def start_sleeper(cluster):
 
 
 def test_it_runs_jobs_without_fetching_or_stopping_a_broker(local, broker, tmp_path):
-    local.covey("up", "--broker", broker.url, env={"XDG_CACHE_HOME": str(tmp_path)})
+    done = local.covey("up", "--broker", broker.url, env={"XDG_CACHE_HOME": str(tmp_path)})
+    assert done.stderr == ""
     assert list(tmp_path.iterdir()) == []
     assert local.url == broker.url
     assert local.pids()["broker"] is None
