@@ -213,9 +213,8 @@ def _failure(home: Path, part: str, reason: str) -> CoveyError:
 
 
 def _stop(home: Path) -> None:
-    from covey_node.keeper_client import shut_down
-
     from covey.local.supervisor import NODE_GRACE, stop_parts
+    from covey_node.keeper_client import shut_down
 
     (home / "ready").unlink(missing_ok=True)
     if state := read_state(home):
