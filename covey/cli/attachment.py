@@ -107,7 +107,8 @@ class Attachment:
             if not (await asyncio.wait([cancelling], timeout=1))[0]:
                 await console.remark("the cluster is slow to answer. Ctrl-C again detaches.")
         if not await cancelling:
-            return self._hear(signal.SIGINT)
+            self._hear(signal.SIGINT)
+            return
         self._cancel_accepted = True
         await console.remark(f"cancelling job {job.id}. Ctrl-C again stops waiting for it.")
 

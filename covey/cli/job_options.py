@@ -96,7 +96,10 @@ def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
     """Make a command that takes a command line, a job file and every flag."""
 
     def command(
-        command: Annotated[list[str] | None, typer.Argument(metavar="[--] COMMAND...")] = None,
+        command: Annotated[
+            list[str] | None,
+            typer.Argument(metavar="COMMAND", help="The program and its arguments."),
+        ] = None,
         file: Annotated[
             Path | None,
             typer.Option("-f", "--file", metavar="FILE", help="A TOML job file. Options win."),

@@ -45,4 +45,4 @@ def complete_node() -> Choices:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB", autocompletion=complete_job)]
-JobIds = Annotated[list[str], typer.Argument(metavar="JOB...", autocompletion=complete_job)]
+JobIds = Annotated[list[str], typer.Argument(metavar="JOB", autocompletion=complete_job)]

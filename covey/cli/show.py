@@ -11,7 +11,7 @@ import typer
 
 from covey.cli.connecting import connected
 from covey.cli.parameters import AsJson, JobId
-from covey.cli.summaries import describe_cause, describe_last_lines
+from covey.cli.summaries import describe_last_lines
 from covey.cli.text import format_table, plain, print_json
 from covey.client.cluster import AsyncCluster
 from covey_schemas.errors import Unavailable
@@ -38,7 +38,8 @@ def show(
             for process in fields["processes"]:
                 if process["id"] in usage:
                     process["usage"] = msgspec.structs.asdict(usage[process["id"]])
-            return print_json(fields)
+            print_json(fields)
+            return
         print(format_table(row for row in _facts(view) if row[1] not in (None, "")))
         if view.processes:
             heading = "RANK NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
@@ -81,7 +82,7 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
     yield "user", view.user
     refined = view.phase not in (view.state, "ended")
     yield "state", f"{view.state} ({view.phase})" if refined else view.state
-    yield "reason", view.reason and describe_cause(view.reason, view.failure)
+    yield "reason", view.reason and view.reason.message
     yield "exit code", view.exit_code
     yield "command", shlex.join(view.command)
     yield "directory", view.cwd
@@ -95,7 +96,7 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
     yield "run time", run_time(view)
     yield "attempt", view.attempt or None
     for earlier in view.earlier:
-        yield f"attempt {earlier.attempt}", describe_cause(earlier.reason, earlier.failure)
+        yield f"attempt {earlier.attempt}", earlier.reason.message
 
 
 def _pairs(fields: dict[str, Any]) -> str:

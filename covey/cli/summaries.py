@@ -6,7 +6,7 @@ from covey.cli.text import shorten
 from covey.client.link import Link
 from covey.client.output import last_lines
 from covey_schemas.base import Reason
-from covey_schemas.jobs import AttemptView, Failure, JobView
+from covey_schemas.jobs import AttemptView, JobView
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LONGEST_LINE = 400
@@ -17,12 +17,8 @@ def describe_wait(job: str, reason: Reason) -> str:
 
 
 def describe_retry(job: str, earlier: AttemptView) -> str:
-    cause = describe_cause(earlier.reason, earlier.failure).rstrip(".")
+    cause = earlier.reason.message.rstrip(".")
     return f"job {job}: attempt {earlier.attempt} failed: {cause}. Retrying."
-
-
-def describe_cause(reason: Reason, failure: Failure | None) -> str:
-    return reason.message
 
 
 def describe_end(view: JobView) -> str:
@@ -33,7 +29,7 @@ def describe_end(view: JobView) -> str:
             "" if asked or not view.reason else f": {view.reason.message}"
         )
     attempts = f" on attempt {view.attempt}" if view.attempt > 1 else ""
-    cause = f": {describe_cause(view.reason, view.failure)}" if view.reason else ""
+    cause = f": {view.reason.message}" if view.reason else ""
     return f"job {view.job} failed{attempts}{cause}"
 
 

@@ -41,7 +41,7 @@ class Gap:
 
 
 News = Output | Gap | Reason | AttemptView
-"""A `Reason` is why the job waits. An `AttemptView` follows the output of an attempt that failed."""
+"""A `Reason` is why the job waits. An `AttemptView` follows the output of a failed attempt."""
 
 
 def why_waiting(view: JobView) -> Reason | None:

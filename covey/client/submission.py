@@ -74,11 +74,14 @@ def describe_job(
             )
     given = _tidy({"command": command, **options})
     resources = {name: given.pop(name) for name in Resources.__struct_fields__ if name in given}
+    spec = convert(_overlay(_overlay(fields, given), {"resources": resources}), SubmitJob)
+    spec = msgspec.structs.replace(spec, user=spec.user or _user(), cwd=_absolute(spec.cwd))
     try:
-        spec = convert(_overlay(_overlay(fields, given), {"resources": resources}), SubmitJob)
+        # Variables are sealed as bytes, so they alone need not be text.
+        msgspec.json.encode(msgspec.structs.replace(spec, env={}))
     except UnicodeEncodeError as error:
         raise UsageError(f"{error.object[:60]!r} is not valid UTF-8. Pass it in a file.") from None
-    return msgspec.structs.replace(spec, user=spec.user or _user(), cwd=_absolute(spec.cwd))
+    return spec
 
 
 def seal_job(spec: SubmitJob, key: bytes) -> SubmitJob:

@@ -1,0 +1,45 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from covey.cli.prefixing import HOLD_BYTES, HOLD_SECONDS, Prefixer
+
+A, B = (0, 1), (1, 1)
+
+
+def text(writes):
+    return b"".join(data for _, data in writes)
+
+
+def test_a_line_written_in_pieces_stays_whole():
+    merged = Prefixer(2)
+    writes = merged.add(A, b"loss", 0) + merged.add(B, b"x\n\n", 0) + merged.add(A, b" 3\n", 0)
+    assert text(writes) == b"[1] x\n[1] \n[0] loss 3\n"
+
+
+def test_a_progress_bar_appears_though_it_never_pauses_or_ends_its_line():
+    merged = Prefixer(2)
+    assert merged.add(A, b"\r1%", 0) == merged.add(A, b"\r2%", HOLD_SECONDS / 2) == []
+    assert text(merged.release(HOLD_SECONDS)) == b"[0] \r[0] 1%\r[0] 2%"
+    assert text(merged.add(B, b"hi\r\n", 1)) == b"\n[1] hi\r\n"
+    assert text(merged.add(A, b"done", 1) + merged.finish()) == b"[0] done\n"
+
+
+def test_an_endless_line_is_not_kept():
+    assert len(text(Prefixer(2).add(A, b"x" * (HOLD_BYTES + 1), 0, more=True))) > HOLD_BYTES
+
+
+def test_a_line_cut_only_by_the_transfer_waits_for_its_rest():
+    merged = Prefixer(2)
+    assert merged.add(A, b"caf\xc3", 0, more=True) + merged.release(60) == []
+    assert text(merged.add(A, b"\xa9\n", 60)) == "[0] café\n".encode()
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(st.tuples(st.integers(0, 1), st.text("aé\n", min_size=1).map(str.encode))))
+def test_each_rank_can_be_recovered_from_the_merge(pieces):
+    merged = Prefixer(2)
+    writes = [write for rank, data in pieces for write in merged.add((rank, 1), data, 0)]
+    lines = text(writes + merged.finish()).splitlines()
+    for rank in (0, 1):
+        written = b"".join(data for source, data in pieces if source == rank)
+        assert [ln[4:] for ln in lines if ln.startswith(b"[%d] " % rank)] == written.splitlines()
