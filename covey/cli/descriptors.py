@@ -52,9 +52,8 @@ def write(writes: list[tuple[int, bytes]]) -> asyncio.Future[None]:
     return _in_thread(work)
 
 
-def read_input(size: int) -> asyncio.Future[bytes]:
+def read_input(size: int, is_terminal: bool) -> asyncio.Future[bytes]:
     """The next bytes of stdin. A terminal that is another job's, or is gone, just stays silent."""
-    is_terminal = os.isatty(STDIN)
 
     def work() -> bytes:
         while True:
@@ -62,7 +61,7 @@ def read_input(size: int) -> asyncio.Future[bytes]:
             try:
                 with suppress(BlockingIOError):
                     data = os.read(STDIN, size)
-                    if data or is_terminal == os.isatty(STDIN):
+                    if data or not is_terminal or not _hung_up():
                         return data
             except OSError as error:
                 if not (is_terminal and error.errno == EIO):
@@ -70,3 +69,10 @@ def read_input(size: int) -> asyncio.Future[bytes]:
             time.sleep(0.2)
 
     return _in_thread(work)
+
+
+def _hung_up() -> bool:
+    """Tells a lost terminal from Ctrl-D, since both read as the end of input."""
+    poll = select.poll()
+    poll.register(STDIN, select.POLLHUP)
+    return bool(poll.poll(0))

@@ -34,7 +34,8 @@ class InputRelay:
     def __init__(self, watch: Watch, console: Console, pty: bool) -> None:
         self._watch = watch
         self._console = console
-        self._terminal = pty and os.isatty(STDIN)
+        self._typed = os.isatty(STDIN)
+        self._terminal = pty and self._typed
         is_file = stat.S_ISREG(os.fstat(STDIN).st_mode)
         self._start = os.lseek(STDIN, 0, os.SEEK_CUR) if is_file else None
         self._reading: asyncio.Future[bytes] | None = None
@@ -55,7 +56,7 @@ class InputRelay:
                 await self._reading
             self._reading = None
             os.lseek(STDIN, self._start, os.SEEK_SET)
-        elif self._consumed and not os.isatty(STDIN):
+        elif self._consumed and not self._typed:
             await self._console.remark(
                 f"job {view.job}: attempt {view.attempt} gets only the input that was still "
                 "unread. Input from a file (`< FILE`) is given again in full."
@@ -80,7 +81,7 @@ class InputRelay:
         offset = 0
         while True:
             # A read cannot be taken back, so one that outlives an attempt serves the next.
-            self._reading = self._reading or descriptors.read_input(_READ_BYTES)
+            self._reading = self._reading or descriptors.read_input(_READ_BYTES, self._typed)
             try:
                 data = await asyncio.shield(self._reading)
             except OSError as error:

@@ -1,5 +1,6 @@
 """The `covey` command: the table of its subcommands, and how their errors end it."""
 
+import io
 import os
 import signal
 import sys
@@ -118,6 +119,8 @@ def _covey(
 
 def main() -> None:
     """Run the command in `sys.argv`, and exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="covey")
     except CoveyError as error:

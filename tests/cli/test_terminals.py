@@ -54,7 +54,7 @@ def terminal(cluster):
 
 def test_pdb_works_and_the_terminal_is_restored(terminal):
     before = termios.tcgetattr(terminal.slave)
-    terminal.start(*COVEY, "run", "--pty", "python", "-c", "x = 6; breakpoint(); exit(x)")
+    terminal.start(*COVEY, "run", "--pty", "python", "-c", "x = 6\nbreakpoint()\nexit(x)")
     terminal.expect(b"(Pdb) ")
     wait_for(terminal.is_raw)
     terminal.type(b"p x * 1111\r")
