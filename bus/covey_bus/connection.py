@@ -156,6 +156,8 @@ class Connection:
 
     def _abort(self) -> None:
         if self._link._transport is not None:
+            # The library asserts that a stream which ends has a reason.
+            self._link._error = self._link._error or ConnectionAbortedError()
             self._link._transport.abort()
         elif not (self._link.is_closed or self._link.is_closing):
             self._link.close()

@@ -6,7 +6,17 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta
 
 from covey_schemas import limits
-from covey_schemas.base import DEVICE_SCHEDULER, Command, Event, Label, Name, Query, Reason, Record
+from covey_schemas.base import (
+    DEVICE_SCHEDULER,
+    Command,
+    Event,
+    Label,
+    Name,
+    Query,
+    Reason,
+    Record,
+    check,
+)
 from covey_schemas.errors import UsageError
 from covey_schemas.resources import Resources, Slot
 from covey_schemas.units import Duration, seconds
@@ -40,10 +50,11 @@ class RequestAllocation(Command, frozen=True):
     """An allocation that is released in the same step, so that nobody younger slips in."""
     age: Annotated[float, Meta(ge=0)] | None = None
     """When the job was accepted, in Unix seconds. Only the job driver may set it."""
+    signature: Name | None = None
+    """Equal for jobs that run the same command. It tells a broken node from a broken job."""
 
     def __post_init__(self) -> None:
-        if self.time_limit is not None:
-            seconds(self.time_limit)
+        check("time_limit", seconds, self.time_limit)
         check_placement(self.count, self.per_node, self.strict, bool(self.nodes or self.racks))
 
 
@@ -149,3 +160,36 @@ class ListDevices(Query[Ledger], frozen=True):
     SERVICE: ClassVar = DEVICE_SCHEDULER
     REPLY: ClassVar = "device.ledger"
     RETURNS: ClassVar = Ledger
+
+
+class Shortfall(Record, frozen=True):
+    """Nodes that cannot take a process now, all for the same reason."""
+
+    nodes: list[str]
+    """The first few of `count`."""
+    count: int
+    problem: str
+
+
+class Explanation(Record, frozen=True):
+    """Why an allocation waits. `reason` is null if it is granted."""
+
+    allocation: str
+    reason: Reason | None
+    need: str
+    groups: list[Shortfall] = []
+    ahead: list[str] = []
+    """The first few of the `ahead_count` jobs or allocations before it in the queue."""
+    ahead_count: int = 0
+    remedy: str | None = None
+
+
+class ExplainWait(Query[Explanation], frozen=True):
+    """Ask why a job, or an outside caller's allocation, waits."""
+
+    TYPE: ClassVar = "allocation.why"
+    SERVICE: ClassVar = DEVICE_SCHEDULER
+    REPLY: ClassVar = "allocation.explanation"
+    RETURNS: ClassVar = Explanation
+    job: Name | None = None
+    allocation: Name | None = None

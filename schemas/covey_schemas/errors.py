@@ -46,5 +46,6 @@ class Code(StrEnum):
     BUSY = "busy"
     EXHAUSTED = "exhausted"
     WITHDRAWN = "withdrawn"
+    CHOOSER_FAILED = "chooser_failed"
     LIMIT = "limit"
     INTERNAL = "internal"

@@ -5,7 +5,19 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from covey_schemas.base import PROCESS_MANAGER, Event, Name, Order, Port, Query, Record, check
+from covey_schemas.base import (
+    DEVICE_SCHEDULER,
+    PROCESS_MANAGER,
+    Command,
+    Event,
+    Label,
+    Name,
+    Order,
+    Port,
+    Query,
+    Record,
+    check,
+)
 from covey_schemas.units import Memory, mebibytes
 
 DEFAULT_PORTS = (20000, 29999)
@@ -19,6 +31,10 @@ class Device(Record, frozen=True, omit_defaults=True):
     id: str
     model: str | None = None
     memory: Memory | None = None
+    uuid: str | None = None
+    """The hardware's own name. Of several nodes that report it, only one hands it out."""
+    withheld: str | None = None
+    """Why it must not be assigned now. The node reports again when that changes."""
 
     def __post_init__(self) -> None:
         check("memory", mebibytes, self.memory)
@@ -34,6 +50,8 @@ class NodeJoined(Event, frozen=True):
     rack: str | None = None
     runtime: str | None = None
     devices: list[Device] = []
+    links: dict[str, list[list[str]]] = {}
+    """By type: a matrix over that type's devices in order, as `nvidia-smi topo -m` prints it."""
     host: str | None = None
     """Equal for nodes that share one network stack, and so one set of ports."""
     address: str = "127.0.0.1"
@@ -75,11 +93,60 @@ class Report(Order, frozen=True):
     TYPE: ClassVar = "node.report"
 
 
+class Recheck(Order, frozen=True):
+    """Lift every quarantine, look at the devices afresh, and report if anything changed."""
+
+    TYPE: ClassVar = "node.recheck"
+
+
+class DrainNode(Command, frozen=True):
+    """Give a node no new work. What runs there carries on."""
+
+    TYPE: ClassVar = "node.drain"
+    SERVICE: ClassVar = DEVICE_SCHEDULER
+    node: Name
+    reason: Label | None = None
+
+
+class ResumeNode(Command, frozen=True):
+    """End a node's drain or suspension, and lift the quarantine of its devices."""
+
+    TYPE: ClassVar = "node.resume"
+    SERVICE: ClassVar = DEVICE_SCHEDULER
+    node: Name
+
+
+class NodeDrained(Event, frozen=True):
+    """The node gets no new work: until it is resumed, or for `seconds` if covey suspended it."""
+
+    TYPE: ClassVar = "node.drained"
+    node: str
+    reason: str | None = None
+    seconds: float | None = None
+
+
+class NodeResumed(Event, frozen=True):
+    """The node gets work again."""
+
+    TYPE: ClassVar = "node.resumed"
+    node: str
+
+
+class DeviceUsage(Record, frozen=True, omit_defaults=True):
+    """A device's load from 0 to 1 and its MiB in use, as measured. Unknown is null."""
+
+    type: str
+    id: str
+    load: float | None = None
+    memory: int | None = None
+
+
 class Usage(Record, frozen=True, omit_defaults=True):
     """Cores kept busy and MiB in use, as measured."""
 
     cpus: float = 0
     memory: int = 0
+    devices: list[DeviceUsage] = []
 
 
 class Heartbeat(Record, frozen=True):

@@ -1,122 +1,274 @@
-"""The device scheduler: grants cores and memory, all of a request or none of it."""
+"""The device scheduler: grants all of a request or none, in the order of the queue."""
 
-from msgspec import Struct
-
+from covey_schemas import limits
 from covey_schemas.allocations import (
     AllocationGranted,
     AllocationReleased,
     AllocationWaiting,
-    CapacityView,
+    ExplainWait,
+    Explanation,
     Ledger,
     ListDevices,
     ReleaseAllocation,
     RequestAllocation,
 )
 from covey_schemas.base import DEVICE_SCHEDULER, Reason
-from covey_schemas.envelopes import Fact, Request
+from covey_schemas.envelopes import Request
 from covey_schemas.errors import Code, Rejected
-from covey_schemas.nodes import NodeJoined, NodeLeft, NodeLost, NodeReady
+from covey_schemas.nodes import DrainNode, NodeDrained, NodeResumed, Recheck, ResumeNode
 from covey_schemas.resources import Slot
-from covey_schemas.units import format_memory, mebibytes, plural
-from covey_services import roster
-from covey_services.core import Answer, Core, Decisions, Emit, answers, folds, handles, subject_of
+from covey_schemas.units import format_duration
+from covey_schemas.validation import nearest
+from covey_services.core import Answer, Decisions, Emit, Tell, answers, handles, subject_of
+from covey_services.device_scheduler import explanations, policies
+from covey_services.device_scheduler.choosers import Choosers
+from covey_services.device_scheduler.history import AllocationHistory, place_of
+from covey_services.device_scheduler.ledger import ledger
+from covey_services.device_scheduler.needs import Ask, ask_of
+from covey_services.device_scheduler.placement import Placer
+from covey_services.device_scheduler.reservation import Reservation
+from covey_services.device_scheduler.state import Allocation, SchedulerState
+from covey_services.device_scheduler.suspects import STRIKES, SUSPENSION_SECONDS
+from covey_services.device_scheduler.waiting import Line, Place
+
+BACKFILL_DEPTH = 100
+"""How many different asks behind the head are tried each time that room appears."""
 
 
-class Allocation(Struct):
-    request: RequestAllocation
-    job: str | None
-    slots: list[Slot] | None = None
-
-
-class SchedulerState(Struct):
-    nodes: dict[str, roster.Member] = {}
-    allocations: dict[str, Allocation] = {}
-
-
-class DeviceScheduler(Core):
-    """First come, first fit."""
+class DeviceScheduler(AllocationHistory):
+    """Decides on top of the allocations' history."""
 
     NAME = DEVICE_SCHEDULER
-    STATE = SchedulerState
-    state: SchedulerState
 
-    def __init__(self, state: SchedulerState | None = None) -> None:
-        self.state = state or SchedulerState()
+    def __init__(
+        self,
+        state: SchedulerState | None = None,
+        policy: policies.Policy | None = None,
+        choosers: Choosers | None = None,
+    ) -> None:
+        super().__init__(state)
+        policy = policy or policies.POLICIES[policies.DEFAULT]()
+        self.placer = Placer(self.fleet, policy, choosers or {})
+        self._no_fit: dict[Ask, Reason] = {}
+        self._rejudged: dict[Ask, Line] = {}
 
-    @folds(NodeJoined)
-    def _joined(self, data: NodeJoined, fact: Fact) -> None:
-        roster.enrol(self.state.nodes, data, fact.id)
+    def take_over(self) -> None:
+        for ask in self.asks.values():
+            self._observe(ask)
 
-    @folds(NodeLeft, NodeLost, NodeReady)
-    def _node_changed(self, data: NodeLeft | NodeLost | NodeReady, fact: Fact) -> None:
-        roster.update(self.state.nodes, data)
+    def _observe(self, ask: Ask) -> None:
+        for demand in ask.demands:
+            self.placer.policy.observe(demand.need, demand.copies)
 
-    @folds(AllocationWaiting, AllocationGranted)
-    def _decided(self, data: AllocationWaiting | AllocationGranted, fact: Fact) -> None:
-        if fact.request and isinstance(request := fact.request.data, RequestAllocation):
-            self.state.allocations[data.allocation] = Allocation(request, fact.request.job)
-        if isinstance(data, AllocationGranted):
-            self.state.allocations[data.allocation].slots = data.slots
-
-    @folds(AllocationReleased)
-    def _released(self, data: AllocationReleased, fact: Fact) -> None:
-        self.state.allocations.pop(data.allocation, None)
-
-    def _used(self, node: str) -> tuple[float, int]:
-        held = [
-            allocation.request.resources
-            for allocation in self.state.allocations.values()
-            for slot in allocation.slots or ()
-            if slot.node == node
-        ]
-        return sum(r.cpus for r in held), sum(mebibytes(r.memory or 0) for r in held)
-
-    def _place(self, request: RequestAllocation, empty: bool = False) -> list[Slot] | None:
-        need, slots = request.resources, []
-        for name, member in self.state.nodes.items():
-            if not member.gone and (member.ready or empty):
-                cpus, memory = (0, 0) if empty else self._used(name)
-                room = int((member.report.cpus - cpus) / need.cpus + 1e-9)
-                if need.memory:
-                    free = mebibytes(member.report.memory) - memory
-                    room = min(room, free // mebibytes(need.memory))
-                slots += [Slot(name)] * min(room, request.count)
-        return slots[: request.count] if len(slots) >= request.count else None
+    def _own(self, name: str, request: Request) -> Allocation | None:
+        """The allocation of that name, provided that the sender may act on it."""
+        allocation = self.state.allocations.get(name)
+        if allocation is not None and allocation.job != request.job:
+            message = f"the allocation {name} belongs to job {allocation.job}. Cancel the job."
+            raise Rejected(Code.FORBIDDEN, message)
+        return allocation
 
     @handles(RequestAllocation)
     def _request(self, data: RequestAllocation, request: Request, now: float) -> Decisions:
-        name, subject = data.allocation, subject_of(request, data.allocation)
-        if data.replaces:
-            yield Emit(subject, AllocationReleased(data.replaces))
-        if slots := self._place(data):
+        name, subject, ask = data.allocation, subject_of(request, data.allocation), ask_of(data)
+        if request.job is None and (data.age is not None or data.signature):
+            raise Rejected(Code.FORBIDDEN, "only the job driver sets age and signature.")
+        if (known := self._own(name, request)) is not None:
+            yield Answer(request.ticket, subject, self._again(known, ask))
+            return
+        if len(self.state.allocations) >= 2 * limits.OPEN_JOBS:
+            message = (
+                f"{2 * limits.OPEN_JOBS:,} allocations exist, which is the limit. Release some."
+            )
+            raise Rejected(Code.LIMIT, message)
+        if data.replaces and self._own(data.replaces, request):
+            yield Emit(subject_of(request, data.replaces), AllocationReleased(data.replaces))
+        self._observe(ask)
+        place = -data.priority, now if data.age is None else data.age, self.state.requests + 1, name
+        if self.room_changed:
+            yield from self._start_waiters(now, before=place)
+        front = self.queue.fronts[0] if self.queue.fronts else None
+        head = front if front is not None and front[0] < place else None
+        line = self.queue.lines.get(ask)
+        in_turn = line is None or place < line.places[0]
+        if in_turn and (slots := self._place(ask, head[1] if head else None, now)):
             yield Answer(request.ticket, subject, AllocationGranted(name, slots))
             return
-        need = plural(data.resources.cpus, "CPU")
-        if data.resources.memory:
-            need += f" and {format_memory(mebibytes(data.resources.memory))}"
-        reason = Reason(Code.BUSY, f"each process needs {need}, and the nodes are busy.")
-        if not self._place(data, empty=True):
-            reason = Reason(Code.NO_FIT, f"each process needs {need}, and no node fits.")
+        reason = self._reason(ask, head[0] if head else None)
         if not data.wait:
             raise Rejected(reason.code, reason.message)
         yield Answer(request.ticket, subject, AllocationWaiting(name, reason))
+        # A new head may hold back less than the old one did.
+        self.room_changed |= head is None
+
+    def _again(self, known: Allocation, ask: Ask) -> AllocationGranted | AllocationWaiting:
+        name = known.request.allocation
+        if self.asks[name] != ask:
+            message = (
+                f"the allocation {name} exists with other needs. Release it, or use a new name."
+            )
+            raise Rejected(Code.EXISTS, message)
+        if known.slots is not None:
+            return AllocationGranted(name, known.slots)
+        return AllocationWaiting(name, known.waiting or self._reason(ask, None))
+
+    def _reason(self, ask: Ask, head: Place | None) -> Reason:
+        if ask not in self._no_fit or self.nodes_changed:
+            line = self.queue.lines.get(ask)
+            if (line and line.possible and not self.nodes_changed) or self.placer.could_ever(ask):
+                held = head is not None and self.placer.has_room(ask)
+                return explanations.busy(ask, self._title(head) if head and held else None)
+            if len(self._no_fit) > BACKFILL_DEPTH:
+                self._no_fit.clear()
+            self._no_fit[ask] = Reason(Code.NO_FIT, " ".join(explanations.no_fit(ask, self.fleet)))
+        return self._no_fit[ask]
+
+    def _title(self, place: Place) -> str:
+        job = self.state.allocations[place[3]].job
+        return f"job {job}" if job else f"allocation {place[3]}"
+
+    def _place(self, ask: Ask, head: Line | None, now: float) -> list[Slot] | None:
+        """Slots for an ask, where they cannot delay the `head`."""
+        if not self.placer.has_room(ask):
+            return None
+        if head is None:
+            return self.placer.place(ask)
+        reservation = Reservation(head.ask)
+        slots = self.placer.place(ask, reservation)
+        if slots is None and ask.seconds is not None:
+            start = reservation.start_time(self.fleet, self.endings.values())
+            if start is not None and now + ask.seconds <= start:
+                return self.placer.place(ask)
+        return slots
 
     @handles(ReleaseAllocation)
     def _release(self, data: ReleaseAllocation, request: Request, now: float) -> Decisions:
+        self._own(data.allocation, request)
         released = AllocationReleased(data.allocation)
         yield Answer(request.ticket, subject_of(request, data.allocation), released)
 
+    @handles(DrainNode, ResumeNode)
+    def _drain(self, data: DrainNode | ResumeNode, request: Request, now: float) -> Decisions:
+        if data.node not in self.state.nodes:
+            hint = nearest(data.node, list(self.state.nodes)[:50])
+            raise Rejected(Code.NOT_FOUND, f"there is no node {data.node}. {hint}")
+        if isinstance(data, DrainNode):
+            yield Answer(request.ticket, data.node, NodeDrained(data.node, data.reason))
+        else:
+            yield Answer(request.ticket, data.node, NodeResumed(data.node))
+            yield Tell(data.node, Recheck())
+
     def reconcile(self, now: float) -> Decisions:
-        for name, allocation in self.state.allocations.items():
-            if allocation.slots is None and (slots := self._place(allocation.request)):
-                yield Emit(allocation.job or name, AllocationGranted(name, slots))
+        for node in self.suspensions.due(now):
+            yield Emit(node, NodeResumed(node))
+        for node in self.suspects.guilty():
+            open_nodes = [name for name, one in self.fleet.machines.items() if not one.closed]
+            if node in open_nodes and len(open_nodes) > 1:
+                reason = (
+                    f"suspended for {format_duration(SUSPENSION_SECONDS)}: {STRIKES} jobs in a row "
+                    "failed here at once, and the same commands succeeded elsewhere"
+                )
+                yield Emit(node, NodeDrained(node, reason, SUSPENSION_SECONDS))
+        while self.departed:
+            yield from self._revoke(self.departed.popitem()[0])
+        if self.room_changed or self.queue.unjudged or self._rejudged:
+            yield from self._start_waiters(now)
+
+    def _revoke(self, node: str) -> Decisions:
+        """A grant ends with its node, except a job's: its driver first stops the rest."""
+        member = self.state.nodes[node]
+        for name in sorted(self.fleet.machines[node].holders) if member.gone else ():
+            if self.state.allocations[name].job is None:
+                reason = Reason("node_lost", f"node {node} is lost.")
+                yield Emit(name, AllocationReleased(name, reason), member.join)
+
+    def _judge(self) -> None:
+        """Learn which lines could ever start."""
+        queue = self.queue
+        lines = queue.lines if self.nodes_changed else queue.unjudged
+        if self.nodes_changed:
+            self._no_fit.clear()
+        self.nodes_changed = False
+        for line in list(lines.values()):
+            possible = self.placer.could_ever(line.ask)
+            if possible != line.possible:
+                queue.judge(line, possible)
+                self._rejudged[line.ask] = line
+
+    def _start_waiters(self, now: float, before: Place | None = None) -> Decisions:
+        """Grant what the queue allows. With `before`, only as far as that place."""
+        self._judge()
+        fronts, index = self.queue.fronts, 0
+        while self.room_changed and index < min(len(fronts), BACKFILL_DEPTH + 1):
+            place, line = fronts[index]
+            if before is not None and before < place:
+                return
+            allocation = self.state.allocations[place[3]]
+            try:
+                slots = self._place(line.ask, fronts[0][1] if index else None, now)
+            except Rejected as error:
+                refused = AllocationReleased(place[3], Reason(error.code, error.message))
+                yield Emit(allocation.subject, refused, allocation.step)
+                continue
+            if slots is None:
+                index += 1
+            else:
+                yield Emit(allocation.subject, AllocationGranted(place[3], slots), self.news)
+        if before is None:
+            self.room_changed = False
+            yield from self._retell()
+
+    def _retell(self) -> Decisions:
+        """Give a new reason to waiters that have gone from `busy` to `no_fit`, or back."""
+        while self._rejudged:
+            line = self._rejudged.popitem()[1]
+            for place in line.places:
+                allocation = self.state.allocations[place[3]]
+                told_no_fit = allocation.waiting and allocation.waiting.code == Code.NO_FIT
+                if told_no_fit == line.possible:
+                    waiting = AllocationWaiting(place[3], self._reason(line.ask, None))
+                    yield Emit(allocation.subject, waiting, self.news)
+
+    def wake_at(self) -> float | None:
+        return self.suspensions.next()
 
     @answers(ListDevices)
     def ledger(self, query: ListDevices, now: float = 0) -> Ledger:
-        """How much of each node is allocated."""
-        nodes = [
-            CapacityView(name, "ready", m.report.cpus, cpus, mebibytes(m.report.memory), memory)
-            for name, m in self.state.nodes.items()
-            for cpus, memory in [self._used(name)]
-        ]
-        return Ledger([], [], nodes)
+        """Who holds what."""
+        return ledger(self.state, self.fleet, self.placer.choosers)
+
+    @answers(ExplainWait)
+    def explain(self, query: ExplainWait, now: float = 0) -> Explanation:
+        """Why an allocation waits, as things stand."""
+        named = self.state.allocations.get(query.allocation or "")
+        if (allocation := named or self.of_job.get(query.job or "")) is None:
+            subject = f"job {query.job}" if query.job else f"allocation {query.allocation}"
+            raise Rejected(Code.NOT_FOUND, f"{subject} neither waits for nor holds any resources.")
+        name = allocation.request.allocation
+        ask, place = self.asks[name], place_of(allocation)
+        need = explanations.describe(ask)
+        if allocation.slots is not None:
+            return Explanation(name, None, need)
+        self._judge()
+        if not self.queue.lines[ask].possible:
+            problem, remedy = explanations.no_fit(ask, self.fleet)
+            groups = explanations.shortfalls(ask, self.fleet, None)
+            return Explanation(name, Reason(Code.NO_FIT, problem), need, groups, remedy=remedy)
+        count, ahead = self.queue.ahead_of(place)
+        head, line = self.queue.fronts[0]
+        held = (self._title(head), Reservation(line.ask)) if count else None
+        remedy = "It is first in the queue, and what becomes free is held for it."
+        if count:
+            remedy = "Wait, or submit it again with a higher --priority"
+            remedy += (
+                "." if ask.seconds else ", or with a short --time-limit so that it can backfill."
+            )
+        return Explanation(
+            name,
+            self._reason(ask, head if count else None),
+            need,
+            explanations.shortfalls(ask, self.fleet, held),
+            [self.state.allocations[one[3]].subject for one in ahead],
+            count,
+            remedy,
+        )

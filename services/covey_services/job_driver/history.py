@@ -6,6 +6,7 @@ from msgspec import structs
 
 from covey_schemas.allocations import (
     AllocationGranted,
+    AllocationReleased,
     AllocationWaiting,
     ReleaseAllocation,
     RequestAllocation,
@@ -93,9 +94,9 @@ class JobHistory(Core):
             return
         jobs = self.state.jobs
         after = {name: jobs[name].nonce for name in spec.after if name in jobs}
-        job = jobs[data.job] = Job(
-            data.job, data.nonce, spec, fact.time, [Attempt(1)], fact.id, after
-        )
+        age = self.state.last_age = max(fact.time.timestamp(), self.state.last_age + 1e-6)
+        job = Job(data.job, data.nonce, spec, fact.time, age, [Attempt(1)], fact.id, after)
+        jobs[job.id] = job
         if spec.job is None:
             self.state.next_number = int(data.job) + 1
         self.changed[job.id] = None
@@ -173,6 +174,11 @@ class JobHistory(Core):
             addresses = self.state.addresses
             attempt.slots, attempt.waiting = data.slots, None
             attempt.addresses = {slot.node: addresses.get(slot.node, "") for slot in data.slots}
+
+    @folds(AllocationReleased)
+    def _revoked(self, data: AllocationReleased, fact: Fact) -> None:
+        if data.reason and (attempt := self._attempt(fact.subject, data.allocation, fact.id)):
+            attempt.refusal = data.reason
 
     @folds(PortsAcquired)
     def _leased(self, data: PortsAcquired, fact: Fact) -> None:

@@ -58,6 +58,8 @@ class Job(Struct, omit_defaults=True):
     nonce: str
     spec: SubmitJob
     submitted: datetime
+    age: float
+    """Its time of acceptance, nudged so that it is later than every older job's."""
     attempts: list[Attempt]
     step: str
     """The id of the driver's latest event about it."""
@@ -94,4 +96,5 @@ class DriverState(Struct):
 
     jobs: dict[str, Job] = {}
     next_number: int = 1
+    last_age: float = 0
     addresses: dict[str, str] = {}

@@ -5,6 +5,9 @@ Each yielded decision is applied before the generator resumes, so the state is a
 
 from typing import Any, TypeVar
 
+import msgspec
+
+from covey_schemas import wire
 from covey_schemas.allocations import ReleaseAllocation, RequestAllocation
 from covey_schemas.base import Command, Reason
 from covey_schemas.jobs import (
@@ -110,7 +113,8 @@ def _queue(job: Job, attempt: Attempt, jobs: dict[str, Job], now: float) -> Deci
         else min(seconds(limit) + seconds(spec.grace), MOST_SECONDS),
         avoid=sorted({tried.failure.node for tried in earlier if tried.failure}),
         replaces=job.holding(earlier[-1]) if earlier and not earlier[-1].released else None,
-        age=job.submitted.timestamp(),
+        age=job.age,
+        signature=wire.digest(msgspec.json.encode((spec.command, spec.cwd))),
     )
     yield _send(job, attempt, "allocate", request, job.step)
 

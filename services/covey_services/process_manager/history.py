@@ -2,7 +2,7 @@
 
 from covey_schemas.envelopes import Fact
 from covey_schemas.jobs import JobCancelled, JobEvent, JobFailed, JobRetrying, JobSucceeded
-from covey_schemas.nodes import NodeJoined, NodeLeft, NodeLost, NodeReady
+from covey_schemas.nodes import NodeDrained, NodeJoined, NodeLeft, NodeLost, NodeReady, NodeResumed
 from covey_schemas.processes import (
     ProcessesAccepted,
     ProcessesCleared,
@@ -88,6 +88,14 @@ class ProcessHistory(Core):
         else:
             node.left = True
         self.changed_nodes[data.node] = None
+
+    @folds(NodeDrained)
+    def _drained(self, data: NodeDrained, fact: Fact) -> None:
+        self.state.drained[data.node] = data.reason
+
+    @folds(NodeResumed)
+    def _resumed(self, data: NodeResumed, fact: Fact) -> None:
+        self.state.drained.pop(data.node, None)
 
     @folds(ProcessesAccepted)
     def _accepted(self, data: ProcessesAccepted, fact: Fact) -> None:

@@ -73,3 +73,5 @@ class ManagerState(Struct):
     nodes: dict[str, Node] = {}
     processes: dict[str, Process] = {}
     stops: dict[str, Stop] = {}
+    drained: dict[str, str | None] = {}
+    """The scheduler's reasons, kept only to be shown."""

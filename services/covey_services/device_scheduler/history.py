@@ -1,0 +1,158 @@
+"""How the log's messages become the device scheduler's state, its fleet and its queue."""
+
+from covey_schemas.allocations import (
+    AllocationGranted,
+    AllocationReleased,
+    AllocationWaiting,
+    RequestAllocation,
+)
+from covey_schemas.envelopes import Fact
+from covey_schemas.jobs import JobFailed, JobRetrying, JobSucceeded
+from covey_schemas.nodes import NodeDrained, NodeJoined, NodeLeft, NodeLost, NodeReady, NodeResumed
+from covey_services import roster
+from covey_services.alarms import Alarms
+from covey_services.core import Core, folds
+from covey_services.device_scheduler.fleet import Fleet
+from covey_services.device_scheduler.needs import Ask, ask_of
+from covey_services.device_scheduler.placement import needs_by_slot
+from covey_services.device_scheduler.reservation import Ending
+from covey_services.device_scheduler.state import Allocation, Drain, SchedulerState
+from covey_services.device_scheduler.suspects import QUICK_SECONDS, Suspects
+from covey_services.device_scheduler.waiting import Place, Queue
+
+
+def place_of(allocation: Allocation) -> Place:
+    """An allocation's place in the queue."""
+    request = allocation.request
+    age = allocation.asked.timestamp() if request.age is None else request.age
+    return -request.priority, age, allocation.number, request.allocation
+
+
+class AllocationHistory(Core):
+    """The half of the device scheduler that folds facts and never decides."""
+
+    STATE = SchedulerState
+    state: SchedulerState
+
+    def __init__(self, state: SchedulerState | None = None) -> None:
+        self.state = state or SchedulerState()
+        self.fleet = Fleet()
+        self.queue = Queue()
+        self.suspects = Suspects()
+        self.suspensions = Alarms()
+        self.asks: dict[str, Ask] = {}
+        self.of_job: dict[str, Allocation] = {}
+        self.endings: dict[str, Ending] = {}
+        self.departed: dict[str, None] = {}
+        self.nodes_changed = self.room_changed = True
+        self.news: str | None = None
+        """The latest event that made room, which is the cause of the grants that follow."""
+        busy = {slot.node for held in self.state.allocations.values() for slot in held.slots or ()}
+        for name in sorted(self.state.nodes, key=lambda name: name not in busy):
+            self._describe(name)
+        for name, drain in self.state.drains.items():
+            if drain.until is not None:
+                self.suspensions.set(name, drain.until)
+        for name, allocation in self.state.allocations.items():
+            self._index(name, allocation)
+
+    def _describe(self, name: str) -> None:
+        if (member := self.state.nodes.get(name)) is None:
+            return
+        closed = None if member.ready else "settling"
+        if member.gone:
+            closed, self.departed[name] = "lost", None
+        elif name in self.state.drains:
+            closed = "draining"
+        self.fleet.describe(member.report, closed)
+        self.nodes_changed = self.room_changed = True
+
+    def _index(self, name: str, allocation: Allocation) -> None:
+        ask = self.asks[name] = self.asks.get(name) or ask_of(allocation.request)
+        if allocation.job is not None:
+            self.of_job[allocation.job] = allocation
+        if allocation.slots is None:
+            self.queue.add(ask, place_of(allocation))
+            return
+        self.fleet.hold(name, needs_by_slot(ask), allocation.slots, 1)
+        if ask.seconds is not None:
+            self.endings[name] = allocation.since.timestamp() + ask.seconds, ask, allocation.slots
+
+    def _unindex(self, name: str, allocation: Allocation) -> None:
+        ask = self.asks[name]
+        if allocation.slots is None:
+            self.queue.remove(ask, place_of(allocation))
+        else:
+            self.fleet.hold(name, needs_by_slot(ask), allocation.slots, -1)
+            self.endings.pop(name, None)
+
+    @folds(NodeJoined)
+    def _joined(self, data: NodeJoined, fact: Fact) -> None:
+        roster.enrol(self.state.nodes, data, fact.id)
+        self._describe(data.node)
+        self.news = fact.id
+
+    @folds(NodeLeft, NodeLost, NodeReady)
+    def _node_changed(self, data: NodeLeft | NodeLost | NodeReady, fact: Fact) -> None:
+        if roster.update(self.state.nodes, data):
+            self._describe(data.node)
+            self.news = fact.id
+
+    @folds(NodeDrained, NodeResumed)
+    def _drain_changed(self, data: NodeDrained | NodeResumed, fact: Fact) -> None:
+        self.state.drains.pop(data.node, None)
+        self.suspensions.cancel(data.node)
+        self.suspects.pardon(data.node)
+        if isinstance(data, NodeDrained):
+            until = data.seconds and fact.time.timestamp() + data.seconds
+            self.state.drains[data.node] = Drain(data.reason, until)
+            if until:
+                self.suspensions.set(data.node, until)
+        self._describe(data.node)
+        self.news = fact.id
+
+    @folds(AllocationWaiting, AllocationGranted)
+    def _decided(self, data: AllocationWaiting | AllocationGranted, fact: Fact) -> None:
+        name, asked = data.allocation, fact.request
+        if (allocation := self.state.allocations.get(name)) is None:
+            if asked is None or not isinstance(asked.data, RequestAllocation):
+                return
+            self.state.requests += 1
+            number, time = self.state.requests, fact.time
+            allocation = Allocation(asked.data, asked.job, number, time, time, fact.id)
+            self.state.allocations[name] = allocation
+        elif allocation.slots is not None:
+            return
+        elif isinstance(data, AllocationGranted):
+            self._unindex(name, allocation)
+        else:
+            allocation.waiting, allocation.step = data.reason, fact.id
+            return
+        if isinstance(data, AllocationGranted):
+            allocation.slots, allocation.waiting = data.slots, None
+            allocation.since, allocation.step = fact.time, fact.id
+        else:
+            allocation.waiting = data.reason
+        self._index(name, allocation)
+
+    @folds(AllocationReleased)
+    def _released(self, data: AllocationReleased, fact: Fact) -> None:
+        if (allocation := self.state.allocations.pop(data.allocation, None)) is not None:
+            self._unindex(data.allocation, allocation)
+            del self.asks[data.allocation]
+            if self.of_job.get(allocation.job or "") is allocation:
+                del self.of_job[allocation.subject]
+            self.room_changed, self.news = True, fact.id
+
+    @folds(JobRetrying, JobFailed, JobSucceeded)
+    def _attempt_ended(self, data: JobRetrying | JobFailed | JobSucceeded, fact: Fact) -> None:
+        allocation = self.of_job.get(data.job)
+        if allocation is None or not allocation.slots or not allocation.request.signature:
+            return
+        signature = allocation.request.signature
+        if isinstance(data, JobSucceeded):
+            self.suspects.succeeded([slot.node for slot in allocation.slots], signature)
+        elif data.failure and data.reason and data.reason.code in ("exit", "start_failed"):
+            quick = (fact.time - allocation.since).total_seconds() < QUICK_SECONDS
+            if quick:
+                self.suspects.failed(data.failure.node, signature)

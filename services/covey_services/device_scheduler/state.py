@@ -1,0 +1,45 @@
+"""What the device scheduler knows."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from covey_schemas.allocations import RequestAllocation
+from covey_schemas.base import Reason
+from covey_schemas.resources import Slot
+from covey_services.roster import Member
+
+
+class Allocation(Struct, omit_defaults=True):
+    """A request that waits, or holds `slots` since `since`."""
+
+    request: RequestAllocation
+    job: str | None
+    number: int
+    asked: datetime
+    since: datetime
+    step: str
+    """The id of the scheduler's latest event about it."""
+    waiting: Reason | None = None
+    slots: list[Slot] | None = None
+
+    @property
+    def subject(self) -> str:
+        """Its job, or else its own name."""
+        return self.job or self.request.allocation
+
+
+class Drain(Struct, frozen=True):
+    """Why a node gets no work, and until when if covey suspended it."""
+
+    reason: str | None
+    until: float | None
+
+
+class SchedulerState(Struct):
+    """Nodes as others tell of them, and allocations and drains as the scheduler decided them."""
+
+    nodes: dict[str, Member] = {}
+    allocations: dict[str, Allocation] = {}
+    drains: dict[str, Drain] = {}
+    requests: int = 0
