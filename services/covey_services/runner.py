@@ -7,19 +7,21 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from covey_bus import publishing, topology
 from covey_bus.connection import Connection, Delivery
 from covey_bus.sessions import keep_connected
 from covey_schemas import keys, sealing, wire
-from covey_schemas.base import JOB_DRIVER, NODE, PROCESS_MANAGER
+from covey_schemas.base import DEVICE_SCHEDULER, JOB_DRIVER, NODE, PROCESS_MANAGER
 from covey_schemas.catalog import QUERIES
 from covey_schemas.cluster import ClusterView, GetCluster
 from covey_schemas.nodes import Heartbeat
 from covey_schemas.timing import heartbeat_seconds
-from covey_services.core import Tell
+from covey_services import extensions
+from covey_services.core import Core, Tell
 from covey_services.cores import build
+from covey_services.device_scheduler.core import DeviceScheduler
 from covey_services.fold import Fold
 from covey_services.host import Doubt, Effect, Host, Reply, Respond, responder
 from covey_services.process_manager.core import ProcessManager
@@ -34,6 +36,7 @@ _log = logging.getLogger(__name__)
 async def serve(url: str, services: Sequence[str]) -> NoReturn:
     """Run these services until cancelled. Each is a standby while another instance acts."""
     beat = heartbeat_seconds()
+    extensions.policy()
     await keep_connected(url, "+".join(services), lambda link: Session(link, services, beat).run())
 
 
@@ -46,7 +49,7 @@ class Session:
         self._beat_seconds = beat
         self._loop = asyncio.get_running_loop()
         self._cluster: ClusterView | None = None
-        fold = Fold([build(name) for name in services], _log_fault)
+        fold = Fold([_live_core(name) for name in services], _log_fault)
         self._host = Host(fold, {GetCluster: lambda *_: self._cluster})
         self._offset = -1
         self._step_due = False
@@ -157,6 +160,12 @@ class Session:
             publishing.reply(connection, effect.to, cause, body, publishing.CLOUDEVENT)
         else:
             publishing.append(connection, effect)
+
+
+def _live_core(service: str, state: Any = None) -> Core:
+    if service == DEVICE_SCHEDULER:
+        return DeviceScheduler(state, extensions.policy(), extensions.choosers())
+    return build(service, state)
 
 
 def _patterns(service: str) -> list[str]:
