@@ -23,6 +23,7 @@ COMMANDS = {
     "show": "show",
     "jobs": "listings",
     "nodes": "listings",
+    "simulate": "simulate",
     "up": "cluster",
     "down": "cluster",
     "status": "cluster",

@@ -58,7 +58,9 @@ class DeviceScheduler(AllocationHistory):
 
     def _observe(self, ask: Ask) -> None:
         for demand in ask.demands:
-            self.placer.policy.observe(demand.need, demand.copies)
+            # A need that no node could meet, often a typo, says nothing of the work to come.
+            if self.fleet.ever().fitting(demand.need):
+                self.placer.policy.observe(demand.need, demand.copies)
 
     def _own(self, name: str, request: Request) -> Allocation | None:
         """The allocation of that name, provided that the sender may act on it."""

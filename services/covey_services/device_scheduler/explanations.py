@@ -131,8 +131,11 @@ def _too_small(demand: Demand, fits: int, present: list[Machine]) -> tuple[str, 
             f"it needs {describe(Ask((demand,)))}, and the whole cluster holds {fits} of them."
         )
         return problem, f"Use -n {fits}, ask for less for each, or add a node."
+    sizes: dict[Free, list[Machine]] = {}
+    for machine in allowed:
+        sizes.setdefault(machine.total, []).append(machine)
     machine, amounts = min(
-        ((machine, list(_short(machine.total, need, copies))) for machine in allowed),
+        ((alike[0], list(_short(total, need, copies))) for total, alike in sizes.items()),
         key=lambda pair: (len(pair[1]), -pair[1][0].quantity),
     )
     amount = amounts[0]
@@ -144,7 +147,8 @@ def _too_small(demand: Demand, fits: int, present: list[Machine]) -> tuple[str, 
     have = int(amount.quantity)
     if amount.flag == "--gpus" and copies == 1 and have and need.gpus % have == 0:
         replicas = demand.copies * need.gpus // have
-        if sum(gpu_room(m.total.gpus, need._replace(gpus=have)) for m in allowed) >= replicas:
+        part = need._replace(gpus=have)
+        if sum(gpu_room(size.gpus, part) * len(alike) for size, alike in sizes.items()) >= replicas:
             return problem, f"Use --gpus {have} with -n {replicas}, or add a node."
     flag = "--per-node" if copies > 1 else amount.flag
     verb = "Change" if flag == "--gpu-model" else "Lower"
