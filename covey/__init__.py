@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from covey.client.blocking import Cluster, Job, connect
     from covey.client.cluster import AsyncCluster, AsyncJob, aconnect
+    from covey.client.events import LoggedEvent
     from covey.client.output import Output
     from covey.client.submission import JobOptions
     from covey_schemas.errors import CoveyError, Rejected, Unavailable, UsageError
@@ -21,6 +22,7 @@ __all__ = [
     "Job",
     "JobOptions",
     "JobView",
+    "LoggedEvent",
     "NodeView",
     "Output",
     "Rejected",
@@ -34,6 +36,7 @@ __all__ = [
 _SOURCES = {
     "covey.client.blocking": ("Cluster", "Job", "connect"),
     "covey.client.cluster": ("AsyncCluster", "AsyncJob", "aconnect"),
+    "covey.client.events": ("LoggedEvent",),
     "covey.client.output": ("Output",),
     "covey.client.submission": ("JobOptions",),
     "covey_schemas.errors": ("CoveyError", "Rejected", "Unavailable", "UsageError"),

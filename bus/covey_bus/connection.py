@@ -279,6 +279,12 @@ class Connection:
         await self._call(channel.basic_consume, stream, on_message, arguments=arguments)
         return reader
 
+    async def round_trip(self, reader: StreamReader) -> None:
+        """Wait until all that the broker has sent on a reader's channel has been delivered."""
+        if not reader.channel.is_open:
+            raise await asyncio.shield(self.lost)
+        await self._call(reader.channel.basic_qos, prefetch_count=1)
+
     def _deliver(
         self, deliver: Callable[[Delivery], None], method: Any, properties: Any, body: bytes
     ) -> None:

@@ -11,7 +11,7 @@ class StreamReader:
     """Acknowledges in batches, and soon after going idle so that the broker never times out."""
 
     def __init__(self, channel: Channel, prefetch: int) -> None:
-        self._channel = channel
+        self.channel = channel
         self._batch = max(1, prefetch // 4)
         self._received = self._acknowledged = 0
         self._paused = False
@@ -31,8 +31,8 @@ class StreamReader:
         self._acknowledge()
 
     def _acknowledge(self) -> None:
-        if not self._paused and self._received > self._acknowledged and self._channel.is_open:
-            self._channel.basic_ack(self._received, multiple=True)
+        if not self._paused and self._received > self._acknowledged and self.channel.is_open:
+            self.channel.basic_ack(self._received, multiple=True)
             self._acknowledged = self._received
 
     def pause(self, paused: bool) -> None:
@@ -43,5 +43,5 @@ class StreamReader:
     def close(self) -> None:
         """End the subscription."""
         self.closed = True
-        if self._channel.is_open:
-            self._channel.close()
+        if self.channel.is_open:
+            self.channel.close()

@@ -45,8 +45,7 @@ def jobs(
     if as_json:
         print_json(found)
     elif found:
-        heading = "JOB NAME USER STATE EXIT PROCESSES SUBMITTED TIME COMMAND"
-        print(format_table([heading.split(), *map(_job_row, found)]))
+        print(format_jobs(found))
     else:
         remark("no job matches" if states or start else "there are no jobs yet")
 
@@ -65,10 +64,22 @@ def nodes(as_json: AsJson = False) -> None:
     if as_json:
         print_json([_node_json(*pair) for pair in found])
     elif found:
-        heading = "NODE STATE CPUS MEMORY MEASURED DEVICES PROCESSES ADDRESS RACK NOTE"
-        print(format_table([heading.split(), *(_node_row(*pair) for pair in found)]))
+        print(format_nodes([view for view, _ in found], [held for _, held in found if held]))
     else:
         remark("no node has joined. `covey node` starts one.")
+
+
+def format_jobs(views: list[JobView], now: datetime | None = None) -> str:
+    """A table of jobs, with run times up to `now`."""
+    heading = "JOB NAME USER STATE EXIT PROCESSES SUBMITTED TIME COMMAND"
+    return format_table([heading.split(), *(_job_row(view, now) for view in views)])
+
+
+def format_nodes(views: list[NodeView], capacities: list[CapacityView]) -> str:
+    """A table of nodes."""
+    held = {capacity.node: capacity for capacity in capacities}
+    heading = "NODE STATE CPUS MEMORY MEASURED DEVICES PROCESSES ADDRESS RACK NOTE"
+    return format_table([heading.split(), *(_node_row(one, held.get(one.name)) for one in views)])
 
 
 def read_moment(text: str) -> datetime:
@@ -87,7 +98,7 @@ def _read_state(word: str) -> JobState:
     raise UsageError(f"--state: {word!r:.50} is not a state. {nearest(word, _STATES)}")
 
 
-def _job_row(view: JobView) -> list[object]:
+def _job_row(view: JobView, now: datetime | None) -> list[object]:
     explained = view.reason and view.state != "cancelled" and view.reason.code != "exit"
     return [
         view.job,
@@ -97,7 +108,7 @@ def _job_row(view: JobView) -> list[object]:
         view.exit_code,
         view.replicas,
         format_time(view.submitted),
-        run_time(view),
+        run_time(view, now),
         shorten(shlex.join(view.command), 60),
     ]
 

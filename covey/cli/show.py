@@ -69,10 +69,10 @@ def format_time(moment: datetime | None) -> str | None:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}" if moment else None
 
 
-def run_time(view: JobView) -> str | None:
+def run_time(view: JobView, now: datetime | None = None) -> str | None:
     if view.started is None:
         return None
-    span = (view.ended or datetime.now(UTC)) - view.started
+    span = (view.ended or now or datetime.now(UTC)) - view.started
     return format_duration(max(span.total_seconds(), 0))
 
 
@@ -87,7 +87,7 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
     yield "command", shlex.join(view.command)
     yield "directory", view.cwd
     yield "processes", view.replicas
-    yield "each with", _pairs({"cpus": 1, **view.resources})
+    yield "each with", _pairs({name: value for name, value in view.resources.items() if value})
     yield "priority", view.priority or None
     yield "labels", _pairs(view.labels)
     yield "submitted", format_time(view.submitted)

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Gene
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from covey.client.cluster import AsyncCluster, AsyncJob
 from covey.client.output import Output
@@ -17,6 +17,9 @@ from covey_schemas.base import Command, Event, Query
 from covey_schemas.errors import CoveyError
 from covey_schemas.jobs import JobState, JobView
 from covey_schemas.nodes import NodeView
+
+if TYPE_CHECKING:
+    from covey.client.events import EventOptions, LoggedEvent
 
 T = TypeVar("T")
 
@@ -160,6 +163,10 @@ class Cluster:
     def nodes(self) -> list[NodeView]:
         """Every known node."""
         return self._thread.call(self._cluster.nodes)
+
+    def events(self, **options: "Unpack[EventOptions]") -> "Generator[LoggedEvent, None, None]":
+        """Events in the log's order, with no gap or repeat across lost connections."""
+        return self._thread.iterate(self._cluster.events(**options))
 
     def send(
         self, command: Command, *, call_id: str | None = None, timeout: float = TIMEOUT

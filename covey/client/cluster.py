@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from datetime import datetime
-from typing import Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from covey.client.link import Link
 from covey.client.output import Gap, Output, Reader
@@ -29,6 +29,9 @@ from covey_schemas.jobs import (
 )
 from covey_schemas.nodes import ListNodes, NodeView
 from covey_schemas.validation import convert
+
+if TYPE_CHECKING:
+    from covey.client.events import EventOptions, LoggedEvent
 
 T = TypeVar("T")
 
@@ -159,6 +162,12 @@ class AsyncCluster:
     async def nodes(self) -> list[NodeView]:
         """Every known node."""
         return await self.ask(ListNodes())
+
+    def events(self, **options: "Unpack[EventOptions]") -> "AsyncGenerator[LoggedEvent, None]":
+        """Events in the log's order, with no gap or repeat across lost connections."""
+        from covey.client.events import read_events
+
+        return read_events(self.link.url, **options)
 
     async def send(
         self, command: Command, *, call_id: str | None = None, timeout: float = TIMEOUT

@@ -52,7 +52,8 @@ _header = msgspec.json.Decoder(Header).decode
 _decoders: dict[Any, Any] = {}
 
 
-def _decode(data: Raw, kind: type[T]) -> T:
+def decode_data(data: Raw, kind: type[T]) -> T:
+    """Read the `data` of a message as `kind`."""
     if (decode := _decoders.get(kind)) is None:
         decode = _decoders[kind] = msgspec.json.Decoder(kind).decode
     decoded: T = decode(data)
@@ -124,6 +125,15 @@ def decode(key: str, body: bytes, reply: ReplyTo | None = None) -> Message | Non
     return Request(call_id, kind, ticket, data, reply)
 
 
+def is_newer_event(key: str, body: bytes) -> bool:
+    """Whether this is a proper event of a type that this release does not know."""
+    try:
+        header = _header(body)
+    except _UNREADABLE:
+        return False
+    return header.type not in EVENTS and key == keys.event(header.type, header.subject or "")
+
+
 def read_fact(header: Header) -> Fact | None:
     """The event behind a header, if this release knows its type and it is well formed."""
     kind = EVENTS.get(header.type)
@@ -138,7 +148,7 @@ def read_fact(header: Header) -> Fact | None:
     if header.time.tzinfo is None:
         return None
     try:
-        data = _decode(header.data, kind)
+        data = decode_data(header.data, kind)
     except _UNREADABLE:
         return None
     return Fact(
@@ -159,7 +169,7 @@ def read_service_command(header: Header) -> Request | None:
     if kind is None or not (header.source and header.subject and header.epoch):
         return None
     try:
-        data = _decode(header.data, kind)
+        data = decode_data(header.data, kind)
     except _UNREADABLE:
         return None
     source = header.source.removeprefix(_SOURCE)
@@ -277,6 +287,11 @@ def _check(
             Code.KEY_MISMATCH,
             f"the routing key says `{kind}`, but the body says `{named[:64]}`. They must agree.",
         )
+    if kind not in known and (kind in COMMANDS or kind in QUERIES):
+        other, key = (
+            ("query", keys.query(kind)) if kind in QUERIES else ("command", keys.command(kind))
+        )
+        raise Rejected(Code.UNKNOWN_TYPE, f"`{kind}` is a {other}. Send it to `{key}`.")
     if kind not in known:
         raise Rejected(Code.UNKNOWN_TYPE, f"there is no {noun} `{kind}`. {nearest(kind, known)}")
     for name in fields:
@@ -292,7 +307,7 @@ def decode_order(body: bytes) -> Order | None:
     """Read a service's order to a node."""
     try:
         header = _header(body)
-        return _decode(header.data, ORDERS[header.type])
+        return decode_data(header.data, ORDERS[header.type])
     except (*_UNREADABLE, KeyError):
         return None
 
@@ -300,7 +315,7 @@ def decode_order(body: bytes) -> Order | None:
 def decode_heartbeat(body: bytes) -> Heartbeat | None:
     """Read a node's heartbeat."""
     try:
-        return _decode(_header(body).data, Heartbeat)
+        return decode_data(_header(body).data, Heartbeat)
     except _UNREADABLE:
         return None
 
@@ -312,8 +327,8 @@ class _Reply(Struct, gc=False):
 
 def decode_reply(body: bytes, returns: Any = None) -> Any:
     """The data of a command's answer, or of a query's if it `returns` a type. Raises Rejected."""
-    reply = _decode(Raw(body), _Reply)
+    reply = decode_data(Raw(body), _Reply)
     if reply.type == CommandRejected.TYPE:
-        rejection = _decode(reply.data, CommandRejected)
+        rejection = decode_data(reply.data, CommandRejected)
         raise Rejected(rejection.code, rejection.message)
-    return _decode(reply.data, returns or EVENTS[reply.type])
+    return decode_data(reply.data, returns or EVENTS[reply.type])

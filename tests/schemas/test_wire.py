@@ -32,6 +32,7 @@ def submit(**data):
         ("covey.cmd.job.submit.7", submit(), "key_mismatch", "`job.submit.7`"),
         ("covey.cmd.job.sumbit", b'{"type":"job.sumbit","id":"c"}', "unknown_type", "`job.submit`"),
         (SUBMIT, b'{"type":"job.submit","id":"c","epoch":"e"}', "invalid", "`epoch`"),
+        ("covey.cmd.job.get", b'{"type":"job.get","id":"c"}', "unknown_type", "covey.ask.job.get"),
         (SUBMIT, submit(replica=2), "invalid", "Did you mean `replicas`?"),
         (SUBMIT, submit(gpus=2), "invalid", "belongs under `resources`"),
         (SUBMIT, submit(resources={"memory": "lots"}), "invalid", "memory: 'lots'"),

@@ -1,0 +1,205 @@
+"""Reads the log from any offset, with no gap or repeat across lost connections. It never writes."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from typing import NamedTuple
+
+from covey_bus.connection import Connection, Delivery
+from covey_bus.urls import LoginRefused
+from covey_schemas import keys
+from covey_schemas.errors import CoveyError, Unavailable
+
+_EMPTY_SECONDS = 5
+_BACKLOG = 2000
+_SAMPLE = 50
+_LARGEST_CHUNK = 65535
+_LONGEST_PAUSE = 2.0
+_PATIENCE_SECONDS = 60
+
+
+class LogGap(CoveyError):
+    """Messages that a reader needs are no longer in the log."""
+
+
+class Extent(NamedTuple):
+    """The log's first and last offsets, and the key of its last message."""
+
+    first: int
+    last: int
+    last_key: str
+
+
+async def first_at(connection: Connection, stream: str, start: object) -> Delivery | None:
+    """The first message that a reader of `stream` gets from `start`. None if there is none."""
+    found = await _chunk(connection, stream, start, 1)
+    return found[0] if found else None
+
+
+async def last_chunk(connection: Connection, stream: str) -> list[Delivery]:
+    """The messages that the broker last wrote to `stream` in one go."""
+    return await _chunk(connection, stream, "last", _LARGEST_CHUNK)
+
+
+async def _chunk(connection: Connection, stream: str, start: object, most: int) -> list[Delivery]:
+    found: list[Delivery] = []
+    arrived = asyncio.get_running_loop().create_future()
+
+    def deliver(delivery: Delivery) -> None:
+        found.append(delivery)
+        if not arrived.done():
+            arrived.set_result(None)
+
+    reader = await connection.read_stream(stream, start, deliver, prefetch=most)
+    reader.pause(True)
+    try:
+        await asyncio.wait(
+            (arrived, connection.lost), timeout=_EMPTY_SECONDS, return_when=asyncio.FIRST_COMPLETED
+        )
+        # The broker sends a whole chunk before it turns to the channel's next request.
+        await connection.round_trip(reader)
+    finally:
+        reader.close()
+    return found
+
+
+async def extent(connection: Connection) -> Extent:
+    """Where the log begins and ends now."""
+    if not await connection.exists(keys.LOG):
+        raise CoveyError("covey has never started on this broker. Run `covey up --broker URL`.")
+    first, tail = await asyncio.gather(
+        first_at(connection, keys.LOG, "first"), last_chunk(connection, keys.LOG)
+    )
+    if first is None or not tail:
+        return Extent(0, -1, "")
+    return Extent(first.offset, tail[-1].offset, tail[-1].key)
+
+
+class LogReader:
+    """Yields batches of the log, from `start` to its present end, or for ever if `follow`.
+
+    `start` is an offset, `first` or `next`.
+    With `subjects`, the broker skips most messages about others.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        start: int | str = "first",
+        *,
+        follow: bool = False,
+        subjects: Sequence[str] = (),
+    ) -> None:
+        self._url, self._start, self._follow, self._subjects = url, start, follow, subjects
+        self._previous: Delivery | None = None
+        self.extent: Extent | None = None
+        """The log as it was when reading began."""
+
+    async def batches(self, until: float | None = None) -> AsyncGenerator[list[Delivery], None]:
+        """Raises Unavailable if the broker is away at first or, unless following, for a minute.
+
+        At the Unix time `until`, a follower reads what there is and ends.
+        """
+        async with aclosing(self._resume(until)) as batches:
+            async for batch in batches:
+                yield batch
+        if self._follow:
+            self._follow, self.extent = False, None
+            async with aclosing(self._resume(None)) as batches:
+                async for batch in batches:
+                    yield batch
+
+    async def _resume(self, until: float | None) -> AsyncGenerator[list[Delivery], None]:
+        pause = away = 0.0
+        while True:
+            try:
+                async with await Connection.open(self._url, "log reader") as connection:
+                    async for batch in self._read(connection, until):
+                        pause = away = 0
+                        yield batch
+                    return
+            except Unavailable as error:
+                tired = not self._follow and away > _PATIENCE_SECONDS
+                if self.extent is None or tired or isinstance(error, LoginRefused):
+                    raise
+            pause = min(2 * pause + 0.05, _LONGEST_PAUSE)
+            away += pause
+            await asyncio.sleep(pause)
+
+    async def _read(
+        self, connection: Connection, until: float | None
+    ) -> AsyncGenerator[list[Delivery], None]:
+        now = await extent(connection)
+        if self.extent is None:
+            self.extent = now
+            if isinstance(self._start, str):
+                self._start = now.first if self._start == "first" else now.last + 1
+        previous, end = self._previous, self.extent.last
+        start = self._start if previous is None else previous.offset
+        assert isinstance(start, int)
+        if start < now.first:
+            raise LogGap(
+                f"the log now begins at offset {now.first}, so offset {start} is gone. "
+                "Start from a later one."
+            )
+        if start > now.last + (previous is None):
+            raise LogGap(f"the log ends at offset {now.last}, before {start}. Was it replaced?")
+        if start + (previous is not None) > end and not self._follow:
+            return
+        waiting: list[Delivery] = []
+        arrived = asyncio.Event()
+
+        def deliver(delivery: Delivery) -> None:
+            waiting.append(delivery)
+            arrived.set()
+            if len(waiting) == _BACKLOG:
+                reader.pause(True)
+
+        connection.lost.add_done_callback(lambda _: arrived.set())
+        reader = await connection.read_stream(keys.LOG, start, deliver, arguments=self._filter())
+        while True:
+            try:
+                patience = until - time.time() if until and self._follow else None
+                await asyncio.wait_for(arrived.wait(), patience)
+            except TimeoutError:
+                return
+            arrived.clear()
+            if not waiting:
+                raise await asyncio.shield(connection.lost)
+            batch = waiting.copy()
+            waiting.clear()
+            reader.pause(False)
+            if previous is not None:
+                # Reading the last message again shows that this is still the same log.
+                if (again := batch.pop(0)).body != previous.body:
+                    raise LogGap(f"the log lost its end: offset {again.offset} has changed.")
+                previous = None
+            done = not self._follow and bool(batch) and batch[-1].offset >= end
+            if batch := [one for one in batch if one.offset <= end] if done else batch:
+                self._previous = batch[-1]
+                yield batch
+            if done:
+                return
+            if connection.lost.done():
+                arrived.set()
+
+    def _filter(self) -> dict[str, object]:
+        if not self._subjects or self.extent is None:
+            return {}
+        # The last message must pass too, or the reader could not tell that it has seen all.
+        values = [*self._subjects, self.extent.last_key.rpartition(".")[2]]
+        return {"x-stream-filter": values, "x-stream-match-unfiltered": True}
+
+
+async def bisect(url: str, is_late: Callable[[list[Delivery]], bool]) -> int:
+    """An offset shortly before the log's messages turn late, judged from samples of it."""
+    async with await Connection.open(url, "log reader") as connection:
+        low, high, _ = await extent(connection)
+        while high - low > _BACKLOG:
+            middle = (low + high) // 2
+            if is_late(await _chunk(connection, keys.LOG, middle, _SAMPLE)):
+                high = middle
+            else:
+                low = middle
+        return low

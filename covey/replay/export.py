@@ -1,0 +1,126 @@
+"""The export format: JSON Lines, a header and then each message of the log with its `offset`."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from covey_schemas import wire
+from covey_schemas.catalog import COMMANDS
+from covey_schemas.cluster import CommandRejected
+from covey_schemas.envelopes import Message, Request
+from covey_schemas.errors import Code, UsageError
+
+FORMAT = 1
+HEADER = "log.header"
+UNREADABLE = "log.unreadable"
+_KEPT_BYTES = 1000
+
+
+class _Line(wire.Header, gc=False):
+    offset: int | None = None
+    rejected: CommandRejected | None = None
+
+
+class _Header(Struct):
+    format: int
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_Line).decode
+
+
+def header() -> bytes:
+    """An export's first line."""
+    data = {"format": FORMAT, "covey": version("covey")}
+    return _encode({"type": HEADER, "id": "header", "data": data}) + b"\n"
+
+
+def line(offset: int, key: str, body: bytes, message: Message | None) -> bytes:
+    """One message as a line. What is malformed or forged is quoted, so it stays harmless."""
+    fields: dict[str, Any] = {"offset": offset}
+    quoted = {"key": key, "body": body[:_KEPT_BYTES].decode(errors="replace")}
+    if isinstance(message, Request) and isinstance(message.data, CommandRejected):
+        fields |= {"type": message.type, "id": message.id, "data": quoted}
+        fields |= {"ticket": message.ticket, "rejected": message.data}
+    elif isinstance(message, Request) and message.job is None:
+        fields |= msgspec.json.decode(body) | {"ticket": message.ticket}
+    elif message is None and not wire.is_newer_event(key, body):
+        fields |= {"type": UNREADABLE, "id": f"offset-{offset}", "data": quoted}
+    else:
+        return with_offset(offset, body)
+    return _encode(fields) + b"\n"
+
+
+def with_offset(offset: int, body: bytes) -> bytes:
+    """A JSON object on one line, with its offset."""
+    if body.startswith(b'{"') and b"\n" not in body and b'"offset"' not in body:
+        return b'{"offset":%d,%s\n' % (offset, body[1:].rstrip())
+    return _encode(msgspec.json.decode(body) | {"offset": offset}) + b"\n"
+
+
+def read(
+    lines: Iterable[bytes], name: str, remark: Callable[[str], None]
+) -> Iterator[tuple[int, Message]]:
+    """Each message with its offset. A cut last line is remarked on; any other bad one raises."""
+    offset, cut = -1, None
+    for number, text in enumerate(lines, 1):
+        try:
+            parsed = _decode(text.removeprefix(codecs.BOM_UTF8) if number == 1 else text)
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+            if text.strip():
+                if cut is not None or number == 1 or isinstance(error, msgspec.ValidationError):
+                    raise _not_a_message(name, *(cut or (number, error))) from None
+                cut = number, error
+            continue
+        if cut is not None:
+            raise _not_a_message(name, *cut)
+        if parsed.type == HEADER:
+            _check_format(parsed, name)
+            continue
+        offset = offset + 1 if parsed.offset is None else parsed.offset
+        message: Message | None
+        if parsed.time is not None:
+            message = wire.read_fact(parsed)
+        elif parsed.epoch is not None:
+            message = wire.read_service_command(parsed)
+        else:
+            message = _outside_command(parsed)
+        if message is not None:
+            yield offset, message
+    if cut is not None:
+        remark(f"{name}: line {cut[0]} is cut short, so the log is used up to offset {offset}.")
+
+
+def _not_a_message(name: str, number: int, error: Exception) -> UsageError:
+    return UsageError(
+        f"{name}: line {number} is not a message ({str(error)[:100]}). "
+        "Give a file that `covey export` wrote."
+    )
+
+
+def _check_format(parsed: _Line, name: str) -> None:
+    try:
+        found: object = msgspec.json.decode(parsed.data, type=_Header).format
+    except msgspec.MsgspecError:
+        found = "unknown"
+    if found not in range(1, FORMAT + 1):
+        raise UsageError(
+            f"{name} is an export of format {found}, and this covey reads up to {FORMAT}. "
+            "Upgrade covey."
+        )
+
+
+def _outside_command(parsed: _Line) -> Request | None:
+    if parsed.ticket is None:
+        return None
+    data: Any = parsed.rejected
+    if data is None:
+        try:
+            data = wire.decode_data(parsed.data, COMMANDS[parsed.type])
+        except (KeyError, msgspec.MsgspecError):
+            data = CommandRejected(Code.UNKNOWN_TYPE, "a later release wrote this command.")
+    return Request(parsed.id, parsed.type, parsed.ticket, data)

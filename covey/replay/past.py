@@ -1,0 +1,124 @@
+"""The cluster as it stood, folded from the log by the services' own code."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import cast
+
+from msgspec import Struct, structs
+
+from covey_schemas.allocations import Ledger, ListDevices
+from covey_schemas.base import (
+    DEVICE_SCHEDULER,
+    JOB_DRIVER,
+    PORT_ALLOCATOR,
+    PROCESS_MANAGER,
+    SERVICES,
+)
+from covey_schemas.envelopes import Fact, Message
+from covey_schemas.jobs import JobView
+from covey_schemas.nodes import ListNodes, NodeView
+from covey_schemas.ports import ListPorts, PortsView
+from covey_services.cores import build
+from covey_services.device_scheduler.core import DeviceScheduler
+from covey_services.fold import Fold
+from covey_services.inbox import Pending
+from covey_services.job_driver import views
+from covey_services.job_driver.core import JobDriver
+from covey_services.port_allocator.core import PortAllocator
+from covey_services.process_manager.core import ProcessManager
+
+Observer = Callable[["Past", Message], None]
+"""Called after each message that counts is folded. An answer comes paired with its command."""
+
+
+class Moment(Struct, frozen=True):
+    """Everything at one offset, in the forms that the live services answer with."""
+
+    offset: int
+    time: datetime | None
+    jobs: list[JobView]
+    nodes: list[NodeView]
+    devices: Ledger
+    ports: PortsView
+
+
+class Past:
+    """Folds messages up to `until`: an offset, a time, or the end."""
+
+    def __init__(self, until: int | datetime | None = None, observers: Iterable[Observer] = ()):
+        self.fold = Fold(build(name) for name in SERVICES)
+        self.offset = -1
+        self.count = 0
+        self.unpaired = 0
+        """Answers whose command was not in the log."""
+        self.time: datetime | None = None
+        self._until = until
+        self._observers = list(observers)
+        self._undated: list[tuple[int, Message]] = []
+
+    @property
+    def driver(self) -> JobDriver:
+        """The job driver's core."""
+        return cast(JobDriver, self.fold.cores[JOB_DRIVER])
+
+    def feed(self, messages: Iterable[tuple[int, Message]]) -> bool:
+        """Fold these messages. False once `until` has been passed."""
+        until = self._until
+        for offset, message in messages:
+            if until is None:
+                self._apply(offset, message)
+            elif isinstance(until, int):
+                if offset > until:
+                    return False
+                self._apply(offset, message)
+            elif not self._feed_by_time(offset, message, until):
+                return False
+        return True
+
+    def _feed_by_time(self, offset: int, message: Message, until: datetime) -> bool:
+        """Only a service's clock ends the replay, since a node's may run ahead."""
+        late = isinstance(message, Fact) and message.time > until
+        if isinstance(message, Fact) and message.epoch is not None:
+            if late:
+                return False
+            for entry in self._undated:
+                self._apply(*entry)
+            self._undated.clear()
+        elif late or self._undated:
+            self._undated.append((offset, message))
+            return True
+        self._apply(offset, message)
+        return True
+
+    def _apply(self, offset: int, message: Message) -> None:
+        self.offset = offset
+        self.count += 1
+        if not self.fold.counts(message):
+            return
+        outcome = self.fold.apply(message)
+        if type(message) is Fact and message.epoch is not None:
+            self.time = message.time
+            if outcome is None and message.ticket is not None:
+                self.unpaired += 1
+        if self._observers:
+            if isinstance(message, Fact) and isinstance(outcome, Pending):
+                message = structs.replace(message, request=outcome.request)
+            for observer in self._observers:
+                observer(self, message)
+
+    def job(self, job: str) -> JobView | None:
+        """One job, if the driver knew it."""
+        jobs = self.driver.state.jobs
+        return views.view(jobs[job], jobs) if job in jobs else None
+
+    def moment(self) -> Moment:
+        """The whole state."""
+        cores, jobs = self.fold.cores, self.driver.state.jobs
+        return Moment(
+            self.offset,
+            self.time,
+            [views.view(job, jobs) for job in jobs.values()],
+            cast(ProcessManager, cores[PROCESS_MANAGER]).nodes(ListNodes()),
+            cast(DeviceScheduler, cores[DEVICE_SCHEDULER]).ledger(ListDevices()),
+            cast(PortAllocator, cores[PORT_ALLOCATOR]).ports(ListPorts()),
+        )

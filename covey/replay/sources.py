@@ -1,0 +1,60 @@
+"""Feeds a Past from an exported file or from the live log, telling how far it has come."""
+
+import gc
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
+from pathlib import Path
+
+from covey.replay import export
+from covey.replay.past import Past
+from covey_schemas import wire
+from covey_schemas.errors import UsageError
+
+Progress = Callable[[float, float], None]
+"""Hears how much is done, and of how much."""
+
+_BATCH = 5000
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Folding makes no cycles, and the collector's passes would grow with the state."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def from_file(past: Past, path: Path, progress: Progress, remark: Callable[[str], None]) -> None:
+    """Stream an export into `past`."""
+    try:
+        with path.open("rb") as file, _without_collector():
+            size = os.fstat(file.fileno()).st_size
+            messages = export.read(file, str(path), remark)
+            for first in messages:
+                if not past.feed(itertools.chain([first], itertools.islice(messages, _BATCH))):
+                    break
+                if size:
+                    progress(file.tell(), size)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}.") from None
+
+
+async def from_log(past: Past, url: str, progress: Progress) -> None:
+    """Stream the live log, as far as it now goes, into `past`."""
+    from covey_bus.log import LogReader
+
+    reader = LogReader(url)
+    async with aclosing(reader.batches()) as batches:
+        async for batch in batches:
+            decoded = ((one.offset, wire.decode(one.key, one.body)) for one in batch)
+            if not past.feed((offset, message) for offset, message in decoded if message):
+                break
+            assert reader.extent is not None
+            first, last, _ = reader.extent
+            progress(batch[-1].offset - first + 1, last - first + 1)

@@ -1,0 +1,208 @@
+"""One job's story: each step, its cause, how long it waited and why, and what failed first."""
+
+import shlex
+from collections import OrderedDict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TypeVar
+
+from msgspec import Struct
+
+from covey.replay.past import Past
+from covey_schemas import allocations, jobs, nodes, ports, processes
+from covey_schemas.base import Reason
+from covey_schemas.cluster import CommandRejected
+from covey_schemas.envelopes import Fact, Message
+from covey_schemas.resources import Slot
+from covey_schemas.units import format_duration, plural
+
+T = TypeVar("T")
+
+_OTHERS_REMEMBERED = 2000
+_MOST_STEPS = 10_000
+_NAMED = 6
+_CAUSES = (
+    allocations.AllocationReleased,
+    nodes.NodeJoined,
+    nodes.NodeReady,
+    nodes.NodeResumed,
+    jobs.JobEnded,
+)
+
+
+class Cause(Struct, frozen=True):
+    """The message that led to a step."""
+
+    offset: int
+    type: str
+    subject: str | None
+
+
+class Step(Struct, frozen=True):
+    """One message about the job. A command has the time of the event before it."""
+
+    offset: int
+    time: datetime | None
+    type: str
+    id: str
+    text: str
+    cause: Cause | None
+
+
+class Wait(Struct):
+    """A stretch in which the job did not run. `seconds` is null if it had not ended."""
+
+    attempt: int
+    since: datetime
+    reason: Reason
+    seconds: float | None = None
+
+
+class Story(Struct):
+    """All that the log tells of a job. `failure` is the first of any attempt."""
+
+    job: str
+    steps: list[Step] = []
+    waits: list[Wait] = []
+    failure: jobs.AttemptView | None = None
+    view: jobs.JobView | None = None
+
+
+class Narrator:
+    """An observer of a Past that writes down one job's story. A reused id starts it afresh."""
+
+    def __init__(self, job: str) -> None:
+        self.story = Story(job)
+        self._own: dict[str, Cause] = {}
+        self._others: OrderedDict[str, Cause] = OrderedDict()
+        self._asked: OrderedDict[str, int] = OrderedDict()
+
+    def __call__(self, past: Past, message: Message) -> None:
+        job = self.story.job
+        if not isinstance(message, Fact):
+            if message.job == job:
+                self._add(past.offset, past.time, message)
+            elif message.job is None:
+                _remember(self._asked, message.ticket, past.offset)
+            return
+        asked = message.request
+        if message.subject == job and not isinstance(message.data, CommandRejected | _NODE_NEWS):
+            if isinstance(message.data, jobs.JobAccepted):
+                self.story = Story(job)
+            if asked is not None and asked.job is None:
+                self._add(self._asked.get(asked.ticket, past.offset), message.time, asked)
+        elif asked is None or asked.job != job:
+            if isinstance(message.data, _CAUSES):
+                cause = Cause(past.offset, message.data.TYPE, message.subject)
+                _remember(self._others, message.id, cause)
+            return
+        self._add(past.offset, message.time, message)
+        self._follow(past.job(job), message)
+
+    def _add(self, offset: int, time: datetime | None, message: Message) -> None:
+        steps, cause_id = self.story.steps, message.cause or ""
+        cause = self._own.get(cause_id) or self._others.get(cause_id)
+        kind = message.data.TYPE
+        if len(steps) >= _MOST_STEPS:
+            self._own.pop(steps.pop(_MOST_STEPS // 2).id, None)
+        steps.append(Step(offset, time, kind, message.id, tell(message.data), cause))
+        self._own[message.id] = Cause(offset, kind, self.story.job)
+
+    def _follow(self, view: jobs.JobView | None, fact: Fact) -> None:
+        if view is None:
+            return
+        story = self.story
+        story.view = view
+        if story.failure is None and isinstance(
+            data := fact.data, jobs.JobRetrying | jobs.JobFailed
+        ):
+            attempt = data.attempt - isinstance(data, jobs.JobRetrying)
+            if data.reason is not None:
+                story.failure = jobs.AttemptView(attempt, data.reason, data.failure)
+        reason = view.reason if view.phase in ("blocked", "queued", "backoff") else None
+        last = story.waits[-1] if story.waits and story.waits[-1].seconds is None else None
+        if last is not None and last.reason != reason:
+            last.seconds = max(0, (fact.time - last.since).total_seconds())
+        if reason is not None and (last is None or last.reason != reason):
+            story.waits.append(Wait(view.attempt, fact.time, reason))
+
+
+_NODE_NEWS = (
+    nodes.NodeJoined
+    | nodes.NodeLeft
+    | nodes.NodeLost
+    | nodes.NodeReady
+    | nodes.NodeDrained
+    | nodes.NodeResumed
+)
+
+
+def _remember(table: OrderedDict[str, T], key: str, value: T) -> None:
+    table[key] = value
+    if len(table) > _OTHERS_REMEMBERED:
+        table.popitem(last=False)
+
+
+def tell(data: object) -> str:
+    """What a message says, in a phrase."""
+    match data:
+        case jobs.SubmitJob():
+            return f"{data.user or 'someone'} submits: {shlex.join(data.command)}"
+        case jobs.CancelJob():
+            return "someone asks to cancel it"
+        case jobs.JobStarted():
+            return f"attempt {data.attempt} runs"
+        case jobs.JobRetrying():
+            pause = f"in {format_duration(data.delay)}" if data.delay else "at once"
+            return f"{data.reason.message}; attempt {data.attempt} follows {pause}"
+        case jobs.JobEnded():
+            return f"exit code {data.exit_code}" + (
+                f": {data.reason.message}" if data.reason else ""
+            )
+        case allocations.RequestAllocation():
+            return f"asks for {plural(data.count, 'slot')}"
+        case allocations.AllocationGranted():
+            return _some(map(_slot, data.slots))
+        case ports.PortsAcquired() | ports.PortsReserved():
+            return _some(f"{node}:{port}" for node, held in data.ports.items() for port in held)
+        case ports.PortsProbed():
+            return (
+                f"{data.node} cannot bind {data.busy}"
+                if data.busy
+                else f"{data.node} can bind them"
+            )
+        case processes.StartProcesses():
+            return f"start {plural(len(data.processes), 'process')}"
+        case processes.ProcessesStarted():
+            starts = (f"rank {_rank(one.id)} has pid {one.pid}" for one in data.processes)
+            return f"on {data.node}, {_some(starts)}"
+        case processes.ProcessesExited():
+            return f"on {data.node}, {_some(map(_exit, data.processes))}"
+        case processes.ProcessesLost():
+            return _some(
+                f"rank {_rank(one)} on {n}" for n, ids in data.processes.items() for one in ids
+            )
+        case CommandRejected():
+            return data.message
+    reason = getattr(data, "reason", None)
+    return reason.message if isinstance(reason, Reason) else ""
+
+
+def _rank(process: str) -> str:
+    return process.rpartition("-")[2]
+
+
+def _exit(end: processes.Exit) -> str:
+    how = f"was killed by {end.signal}" if end.signal else f"exited with code {end.exit_code}"
+    notes = [note for note in (end.cause != "exit" and end.cause, end.message) if note]
+    return f"rank {_rank(end.id)} {how}" + (f" ({': '.join(notes)})" if notes else "")
+
+
+def _slot(slot: Slot) -> str:
+    return " ".join([slot.node, *(f"{one.type}:{one.id}" for one in slot.devices)])
+
+
+def _some(phrases: Iterable[str]) -> str:
+    listed = list(phrases)
+    more = f" and {len(listed) - _NAMED} more" if len(listed) > _NAMED else ""
+    return ", ".join(listed[:_NAMED]) + more

@@ -1,0 +1,75 @@
+"""Who held which node and device when."""
+
+from msgspec import Struct
+
+from covey.replay.past import Past
+from covey_schemas.allocations import AllocationGranted, AllocationReleased
+from covey_schemas.envelopes import Fact, Message
+from covey_schemas.jobs import JobEnded, JobRetrying
+from covey_schemas.nodes import NodeDrained, NodeJoined, NodeLeft, NodeLost, NodeResumed
+from covey_schemas.resources import Assigned
+
+_NODE_NEWS = (NodeJoined, NodeLeft, NodeLost, NodeDrained, NodeResumed)
+
+
+class Span(Struct, gc=False):
+    """One slot of a grant. Times are Unix seconds, and `end` is null while it is held."""
+
+    holder: str
+    """The job, or an outside caller's allocation."""
+    name: str | None
+    attempt: int | None
+    rank: int
+    node: str
+    devices: list[Assigned]
+    start: float
+    end: float | None = None
+    outcome: str | None = None
+
+
+class Mark(Struct, frozen=True, gc=False):
+    """Something that happened to a node."""
+
+    node: str
+    type: str
+    time: float
+
+
+class Timeline:
+    """An observer of a Past that collects spans: of one `job`, or of everything."""
+
+    def __init__(self, job: str | None = None) -> None:
+        self.spans: list[Span] = []
+        self.marks: list[Mark] = []
+        self._job = job
+        self._held: dict[str, list[Span]] = {}
+        self._of_job: dict[str, list[Span]] = {}
+
+    def __call__(self, past: Past, message: Message) -> None:
+        if not isinstance(message, Fact):
+            return
+        data, time = message.data, message.time.timestamp()
+        if isinstance(data, AllocationGranted):
+            if data.allocation not in self._held and self._job in (None, message.subject):
+                self._grant(past, data, message.subject, time)
+        elif isinstance(data, AllocationReleased):
+            for span in self._held.pop(data.allocation, ()):
+                span.end = time
+        elif isinstance(data, JobEnded | JobRetrying):
+            outcome = "failed" if isinstance(data, JobRetrying) else data.TYPE.removeprefix("job.")
+            for span in self._of_job.pop(data.job, ()):
+                span.outcome = outcome
+        elif isinstance(data, _NODE_NEWS):
+            self.marks.append(Mark(data.node, data.TYPE, time))
+
+    def _grant(self, past: Past, grant: AllocationGranted, holder: str, time: float) -> None:
+        job = past.driver.state.jobs.get(holder)
+        attempt = job.attempt_of(grant.allocation) if job else None
+        name, number = (job.spec.name, attempt.number) if job and attempt else (None, None)
+        spans = self._held[grant.allocation] = [
+            Span(holder, name, number, rank, slot.node, slot.devices, time)
+            for rank, slot in enumerate(grant.slots)
+        ]
+        self.spans += spans
+        if attempt is not None:
+            self._of_job[holder] = spans
