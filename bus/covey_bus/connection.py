@@ -298,7 +298,8 @@ class Connection:
         if address and isinstance(address, str):
             binary = headers.get(_BINARY_CORRELATION)
             reply = ReplyTo(address, binary if isinstance(binary, str | bytes) else correlation)
-        key, offset = method.routing_key, headers.get("x-stream-offset", -1)
+        key, offset = method.routing_key, headers.get("x-stream-offset")
+        offset = int(offset) if isinstance(offset, int) else -1
         # The library hands over a key that is not UTF-8 as bytes.
         key = key if isinstance(key, str) else key.decode(errors="replace")
         try:
