@@ -41,11 +41,13 @@ class Line(Struct):
 
     type: str
     id: str
-    data: Any
+    data: Any = {}
     time: datetime | None = None
     source: str | None = None
     subject: str | None = None
     offset: int | None = None
+    rejected: CommandRejected | None = None
+    """In an export, what was wrong with a command that the cluster could not read."""
 
 
 class Simulation:
@@ -85,7 +87,7 @@ class Simulation:
             messages += self._node_facts(line)
         else:
             self.counts["skipped"] += 1
-            if line.type not in COMMANDS and line.type not in EVENTS:
+            if not (line.type in COMMANDS or line.type in EVENTS or line.type.startswith("log.")):
                 self._unknown_type = line.type
         for message in messages:
             self._host.receive(message)
@@ -157,14 +159,10 @@ def _parse(text: str) -> Line:
 
 
 def _request(line: Line) -> Request:
-    data: Command | CommandRejected
     try:
-        data = convert(line.data, _COMMANDS[line.type])
+        data = line.rejected or convert(line.data, _COMMANDS[line.type])
     except UsageError as error:
-        if line.offset is None:
-            raise UsageError(f"{line.type}: {error}") from None
-        # A cluster logs invalid commands too, and its export must still run to the end.
-        data = CommandRejected("invalid", f"{line.type}: {error}")
+        raise UsageError(f"{line.type}: {error}") from None
     ticket = wire.digest(msgspec.json.encode([line.type, line.id, line.data], order="sorted"))
     by_driver = (line.source or "").rpartition("/")[2] == JOB_DRIVER
     return Request(line.id, line.type, ticket, data, job=line.subject if by_driver else None)

@@ -21,7 +21,7 @@ def simulate(
     ] = DEFAULT,
 ) -> None:
     """Run the scheduler on a file of nodes and requests, and print its events."""
-    simulation = Simulation(policy)
+    simulation = Simulation(policy.lower())
     with _open(file) as lines:
         try:
             for event in simulation.run(lines):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from covey.replay import export
 from covey.simulation import Simulation
 from covey_schemas import wire
 from covey_schemas.errors import UsageError
@@ -139,8 +140,10 @@ def test_a_clusters_log_gives_the_decisions_that_the_cluster_made():
         story.start_all()
         story.finish(first, code)
         story.wait(60)
-    export = [json.loads(body) | {"offset": n} for n, (_, body, _) in enumerate(story.raw)]
-    assert any(message["data"].get("replaces") for message in export)
+    lines = [export.header().decode()]
+    for offset, ((key, body, _), message) in enumerate(zip(story.raw, story.log, strict=True)):
+        lines.append(export.line(offset, key, body, message).decode())
+    assert any(json.loads(text)["data"].get("replaces") for text in lines)
 
     def decisions(messages):
         made = (wire.to_json(message) for message in messages)
@@ -150,4 +153,6 @@ def test_a_clusters_log_gives_the_decisions_that_the_cluster_made():
             if one.get("source") == "/covey/device-scheduler" and one["type"] != "service.started"
         ]
 
-    assert decisions(Simulation().run(map(json.dumps, export))) == decisions(story.log)
+    simulation = Simulation()
+    assert decisions(simulation.run(lines)) == decisions(story.log)
+    assert "unknown" not in simulation.summary()
