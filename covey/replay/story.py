@@ -107,6 +107,8 @@ class Narrator:
             self._own.pop(steps.pop(_MOST_STEPS // 2).id, None)
         steps.append(Step(offset, time, kind, message.id, tell(message.data), cause))
         self._own[message.id] = Cause(offset, kind, self.story.job)
+        if not isinstance(message, Fact):
+            self._own[message.ticket] = self._own[message.id]
 
     def _follow(self, view: jobs.JobView | None, fact: Fact) -> None:
         if view is None:

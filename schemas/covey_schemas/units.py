@@ -74,6 +74,7 @@ def _read_seconds(text: str) -> float:
     return sum(float(count) * _SECONDS.get(unit, math.nan) for count, unit in _SPAN.findall(text))
 
 
+@lru_cache(maxsize=128)
 def signal_number(name: str | int) -> int:
     """Return the number of a signal written as `TERM`, `sigusr1` or `15`."""
     text = str(name).strip().upper()

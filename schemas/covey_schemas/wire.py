@@ -65,6 +65,11 @@ def digest(content: bytes) -> str:
     return blake2b(content, digest_size=10).hexdigest()
 
 
+def service_ticket(command_id: str) -> str:
+    """The ticket of a service's command, whose id is never used twice."""
+    return f"~{command_id}"
+
+
 def encode_call(call_id: str, data: Command | Query[Any] | Order | Heartbeat) -> bytes:
     """The body of a command, query, order or heartbeat."""
     return _encode({"type": data.TYPE, "id": call_id, "data": data})
@@ -176,7 +181,7 @@ def read_service_command(header: Header) -> Request | None:
     return Request(
         header.id,
         header.type,
-        header.id,
+        service_ticket(header.id),
         data,
         None,
         header.subject,

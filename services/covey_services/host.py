@@ -14,8 +14,9 @@ from covey_schemas.catalog import QUERIES
 from covey_schemas.cluster import CommandRejected, ServiceStarted
 from covey_schemas.envelopes import Fact, Message, Question, ReplyTo, Request, moment
 from covey_schemas.errors import Code, Rejected, Unavailable
+from covey_schemas.wire import service_ticket
 from covey_services.alarms import Alarms
-from covey_services.core import Answer, Core, Decision, Decisions, Emit, Send, Tell, reject
+from covey_services.core import Answer, Core, Decision, Emit, Send, Tell, reject
 from covey_services.fold import Fold
 from covey_services.inbox import Pending, owner
 
@@ -158,7 +159,8 @@ class Host:
 
     def _reconcile(self, seat: Seat, now: float) -> None:
         try:
-            self._follow(seat, seat.core.reconcile(now), now)
+            for decision in seat.core.reconcile(now):
+                self._carry_out(seat, decision, now)
         except Exception as error:
             self.fold.on_fault(error)
 
@@ -170,7 +172,11 @@ class Host:
         try:
             if isinstance(request.data, CommandRejected):
                 raise Rejected(request.data.code, request.data.message)
-            self._follow(seat, seat.handlers[type(request.data)](request.data, request, now), now)
+            for decision in seat.handlers[type(request.data)](request.data, request, now):
+                if isinstance(decision, Emit) and decision.cause is None:
+                    # Only the answer names the command's id. Its other events name its ticket.
+                    decision = Emit(decision.subject, decision.data, ticket)
+                self._carry_out(seat, decision, now)
         except Exception as error:
             refusal = self._refusal(error, request.type)
             self._carry_out(seat, reject(ticket, refusal.code, refusal.message), now)
@@ -182,10 +188,6 @@ class Host:
         message = f"{kind} met a fault in covey ({type(error).__name__}). See the services' log."
         return CommandRejected(Code.INTERNAL, message)
 
-    def _follow(self, seat: Seat, decisions: Decisions, now: float) -> None:
-        for decision in decisions:
-            self._carry_out(seat, decision, now)
-
     def _carry_out(self, seat: Seat, decision: Decision, now: float) -> None:
         name, epoch = seat.core.NAME, seat.epoch
         message: Message
@@ -195,8 +197,9 @@ class Host:
         data, event_id = decision.data, f"{epoch}-{seat.written}"
         if isinstance(decision, Send):
             subject, sent = decision.job, decision.id
+            ticket = service_ticket(sent)
             message = Request(
-                sent, data.TYPE, sent, decision.data, None, subject, name, epoch, decision.cause
+                sent, data.TYPE, ticket, decision.data, None, subject, name, epoch, decision.cause
             )
         elif isinstance(decision, Answer):
             pending = self.fold.inbox.pending.get(decision.ticket)

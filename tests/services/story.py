@@ -77,6 +77,13 @@ class Story:
         else:
             self.append(*wire.encode(effect))
 
+    def drain(self):
+        """Take the log so far, raw and decoded, so that a long story stays small."""
+        taken = self.raw, self.log
+        self.raw, self.log, self._read = [], [], 0
+        self.orders, self.replies, self.responses = [], [], {}
+        return taken
+
     def wait(self, seconds):
         """Move the clock, waking the cores only when they asked for it."""
         end = self.now + seconds

@@ -1,0 +1,59 @@
+"""How fast `covey replay` folds an export, and how that scales: python benchmarks/replay.py
+
+The logs are written by the real cores, with 4 nodes and a mix of single jobs, gangs and retries.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from covey.replay import export, sources
+from covey.replay.past import Past
+from tests.services.story import Story
+
+SIZES = (5_000, 50_000)
+SEALED_ENVIRONMENT = "QUJD" * 1000
+
+
+def write_log(path: Path, jobs: int) -> None:
+    story = Story()
+    for name in "abcd":
+        story.join(name, cpus=32, devices=[{"type": "gpu", "id": str(index)} for index in range(8)])
+    with path.open("wb") as file:
+        file.write(export.header())
+        offset = 0
+        for index in range(jobs):
+            gang = {"replicas": 4} if index % 5 == 0 else {}
+            job = story.submit(
+                resources={"gpus": 1}, retries=1, sealed_env=SEALED_ENVIRONMENT, **gang
+            )
+            for code in (1, 0) if index % 10 == 1 else (0,):
+                story.start_all()
+                story.finish(job, code)
+            story.wait(1)
+            for (key, body, _), message in zip(*story.drain(), strict=True):
+                file.write(export.line(offset, key, body, message))
+                offset += 1
+
+
+def main() -> None:
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        for jobs in SIZES:
+            write_log(path := Path(folder, "log.jsonl"), jobs)
+            runs = []
+            for _ in range(3):
+                past, start = Past(), time.perf_counter()
+                sources.from_file(past, path, lambda *_: None, print)
+                runs.append(time.perf_counter() - start)
+            times.append(sorted(runs)[1])
+            megabytes, rate = path.stat().st_size / 1e6, past.count / times[-1]
+            print(f"{past.count:9,} messages, {megabytes:4.0f} MB: {rate:,.0f} a second")
+    print(f"{SIZES[1] // SIZES[0]} times the jobs took {times[1] / times[0]:.1f} times as long")
+
+
+if __name__ == "__main__":
+    main()
