@@ -23,4 +23,8 @@ def node(node: NodeOptions) -> None:
         runtime=node.runtime,
         ports=node.port_range,
     )
-    uvloop.run(runtime.run(url, access.home() / "nodes" / offer.node, offer, node.address))
+    uvloop.run(
+        runtime.run(
+            url, access.home() / "nodes" / offer.node, offer, node.address, node.declared_devices()
+        )
+    )

@@ -6,13 +6,17 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from covey_schemas.base import NAME_RULE, check, is_name
 from covey_schemas.errors import UsageError
 from covey_schemas.units import mebibytes
+
+if TYPE_CHECKING:
+    from covey_node.devices.device_file import Declared
 
 _MOST_CPUS = 1_000_000
 
@@ -38,6 +42,9 @@ class NodeOptions:
     memory: Annotated[
         str | None, _flag("memory", "SIZE", "Memory to offer, such as 64G. Default: all.")
     ] = None
+    devices: Annotated[
+        str | None, _flag("devices", "FILE", "A TOML file of devices. Default: discover GPUs.")
+    ] = None
     ports: Annotated[
         str | None, _flag("ports", "LO-HI", "Ports to lease to jobs. Default: 20000-29999.")
     ] = None
@@ -56,6 +63,10 @@ class NodeOptions:
         check("--memory", mebibytes, self.memory)
         check("--ports", _read_ports, self.ports)
         check("--address", _check_address, self.address)
+        if self.devices is not None:
+            self.declared_devices()
+            # `covey up` starts its node in another directory.
+            object.__setattr__(self, "devices", os.path.abspath(self.devices))
 
     @property
     def node_name(self) -> str:
@@ -67,6 +78,12 @@ class NodeOptions:
     def port_range(self) -> tuple[int, int] | None:
         """The first and last port of `--ports`."""
         return None if self.ports is None else _read_ports(self.ports)
+
+    def declared_devices(self) -> "dict[str, Declared]":
+        """What the file of `--devices` holds now."""
+        from covey_node.devices import device_file
+
+        return {} if self.devices is None else device_file.load(Path(self.devices))
 
     def argv(self) -> list[str]:
         """The flags that give these options again."""

@@ -1,9 +1,10 @@
 """Turns a launch order into what the keeper needs, and decides each process's environment."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+from covey_node.devices.survey import CUDA_VISIBLE
 from covey_node.keeper_client import CREDENTIALS
 from covey_node.keeper_protocol import Plan, Spawn
 from covey_schemas import sealing
@@ -18,10 +19,14 @@ _unseal = lru_cache(maxsize=16)(sealing.unseal)
 
 
 class Planner:
-    """A process with no sealed environment or no directory gets the node's own."""
+    """A process with no sealed environment or no directory gets the node's own.
 
-    def __init__(self, node: str) -> None:
+    `devices` gives the variables that select a process's devices, or raises why it cannot start.
+    """
+
+    def __init__(self, node: str, devices: Callable[[ProcessSpec], dict[str, str]]) -> None:
         self._node = node
+        self._devices = devices
         self._own_env = {k: v for k, v in os.environb.items() if k not in CREDENTIALS}
         try:
             self._own_cwd = os.getcwdb()
@@ -36,17 +41,26 @@ class Planner:
             except CoveyError as error:
                 base, refusal = {}, f"node {self._node}: {error}"
         env = {b"PYTHONUNBUFFERED": b"1"} | base | _encoded(launch.env)
+        env.pop(CUDA_VISIBLE.encode(), None)
         for first in range(0, len(launch.processes), _PLANS_PER_REQUEST):
-            specs = launch.processes[first : first + _PLANS_PER_REQUEST]
-            yield Spawn(list(map(self._plan, specs)), env, launch.job, launch.cause, refusal)
+            by_refusal: dict[str | None, list[Plan]] = {}
+            for spec in launch.processes[first : first + _PLANS_PER_REQUEST]:
+                try:
+                    devices, problem = self._devices(spec), refusal
+                except CoveyError as error:
+                    devices, problem = {}, f"node {self._node}: {error}"
+                by_refusal.setdefault(problem, []).append(self._plan(spec, env, devices))
+            for problem, plans in by_refusal.items():
+                yield Spawn(plans, env, launch.job, launch.cause, problem)
 
-    def _plan(self, spec: ProcessSpec) -> Plan:
+    def _plan(self, spec: ProcessSpec, shared: dict[bytes, bytes], devices: dict[str, str]) -> Plan:
         assert spec.id is not None
         cwd = os.path.join(self._own_cwd, spec.cwd.encode()) if spec.cwd else self._own_cwd
         return Plan(
             id=spec.id,
             command=spec.command,
-            env=self._variables(spec, cwd),
+            # What only the node can know comes last, so that no job overrides it.
+            env=_own(spec, shared) | _encoded(devices) | {b"PWD": os.path.normpath(cwd)},
             cwd=cwd,
             stdin=spec.stdin,
             attach=spec.attach,
@@ -58,12 +72,12 @@ class Planner:
             devices=[(device.type, device.id, device.share) for device in spec.devices],
         )
 
-    def _variables(self, spec: ProcessSpec, cwd: bytes) -> dict[bytes, bytes]:
-        """The process's own variables, then those that only the node can know.
 
-        Variables that select devices belong with the latter, so that no job overrides them.
-        """
-        return _encoded(spec.env) | {b"PWD": os.path.normpath(cwd)}
+def _own(spec: ProcessSpec, shared: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    lacking = {name: value for name, value in _encoded(spec.defaults).items() if name not in shared}
+    variables = lacking | _encoded(spec.env)
+    variables.pop(CUDA_VISIBLE.encode(), None)
+    return variables
 
 
 def _encoded(variables: dict[str, str]) -> dict[bytes, bytes]:

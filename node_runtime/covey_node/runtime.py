@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from covey_bus.sessions import keep_connected
 from covey_node import output_files
+from covey_node.devices.device_file import Declared
 from covey_node.keeper_client import holding
 from covey_node.keeper_protocol import Close
 from covey_node.session import Node
@@ -19,10 +21,16 @@ _PRUNE_SECONDS = 600.0
 _log = logging.getLogger(__name__)
 
 
-async def run(url: str, folder: Path, offer: NodeJoined, address: str | None = None) -> None:
+async def run(
+    url: str,
+    folder: Path,
+    offer: NodeJoined,
+    address: str | None = None,
+    declared: Mapping[str, Declared] | None = None,
+) -> None:
     """Serve until SIGTERM or SIGINT. After an error or a kill, the processes keep running."""
     with holding(folder):
-        node = Node(url, folder, offer, address)
+        node = Node(url, folder, offer, address, declared or {})
         told_to_stop = asyncio.Event()
 
         def on_signal() -> None:
@@ -33,11 +41,13 @@ async def run(url: str, folder: Path, offer: NodeJoined, address: str | None = N
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, on_signal)
         await node.keeper.attach()
+        await node.inventory.start(node.keeper.live)
         duties = (
             _shut_down(node, told_to_stop),
             _follow_keeper(node, told_to_stop),
             keep_connected(url, f"node {offer.node}", node.session),
             node.measure(),
+            node.watch_devices(),
             _prune(node, folder),
         )
         tasks = [asyncio.ensure_future(duty) for duty in duties]
@@ -57,6 +67,7 @@ async def _shut_down(node: Node, told_to_stop: asyncio.Event) -> None:
     if live := node.keeper.live:
         _log.info("stopping %s; signal again to kill at once", plural(len(live), "process"))
     await node.keeper.stop_trees()
+    await node.inventory.settle()
     # News that cannot be published now stays in the journal, for the node's next start.
     if node.connected:
         with suppress(TimeoutError):

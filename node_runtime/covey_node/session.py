@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from msgspec.structs import replace
 from covey_bus import node_link, publishing, topology
 from covey_bus.connection import Connection
 from covey_node import machine
+from covey_node.devices.device_file import Declared
+from covey_node.devices.inventory import Inventory
 from covey_node.keeper_client import KeeperClient
 from covey_node.keeper_protocol import Entry, Logged, Stop
 from covey_node.outbox import Outbox
@@ -23,10 +26,11 @@ from covey_schemas.base import Event, Order
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, Question, moment
 from covey_schemas.errors import Code, CoveyError, Unavailable
-from covey_schemas.nodes import Heartbeat, NodeJoined, NodeLeft, Report
+from covey_schemas.nodes import Heartbeat, NodeJoined, NodeLeft, Recheck, Report
 from covey_schemas.output import ReadOutput, WriteInput
 from covey_schemas.ports import PortsProbed, Probe
 from covey_schemas.processes import Halt, Launch
+from covey_schemas.resources import GPU
 
 # The broker takes a moment to notice that this node's killed predecessor is gone.
 _NAME_SECONDS = 2.0
@@ -38,17 +42,26 @@ _log = logging.getLogger(__name__)
 class Node:
     """Outlives connections. `session` serves one, and is cancelled when it is lost."""
 
-    def __init__(self, url: str, folder: Path, offer: NodeJoined, address: str | None) -> None:
+    def __init__(
+        self,
+        url: str,
+        folder: Path,
+        offer: NodeJoined,
+        address: str | None,
+        declared: Mapping[str, Declared],
+    ) -> None:
         self.keeper = KeeperClient(folder, self._hear_keeper)
+        self.inventory = Inventory(folder, declared, self._held_gpus, self.report)
         self.connected = False
         self._url, self._offer, self._address = url, offer, address
         self._name = offer.node
         self._beat_seconds = timing.heartbeat_seconds()
         self._beat = Heartbeat(self._name)
         self._outbox = Outbox(self._name)
-        self._planner = Planner(self._name)
+        self._planner = Planner(self._name, self.inventory.variables)
         self._streams = Streams(folder, self.keeper)
         self._queries: set[asyncio.Task[None]] = set()
+        self._launches: set[asyncio.Task[None]] = set()
         self._due = asyncio.Event()
         self._report_due = False
         self._has_joined = False
@@ -77,6 +90,9 @@ class Node:
                 else:
                     self._beat = meter.measure({})
             await asyncio.sleep(self._beat_seconds)
+
+    async def watch_devices(self) -> None:
+        await self.inventory.watch(self._beat_seconds)
 
     async def session(self, connection: Connection) -> None:
         if not await topology.is_declared(connection):
@@ -126,7 +142,12 @@ class Node:
                 self._announce(connection, NodeLeft(self._name), self._name)
             elif self._report_due:
                 self._report_due = False
-                report = replace(self._offer, processes=sorted(self.keeper.live))
+                report = replace(
+                    self._offer,
+                    devices=self.inventory.devices,
+                    links=self.inventory.links,
+                    processes=sorted(self.keeper.live),
+                )
                 self._announce(connection, report, self._name)
             await connection.confirmed()
             if exited := self._outbox.confirm():
@@ -139,7 +160,8 @@ class Node:
         while True:
             await asyncio.sleep(self._beat_seconds)
             if connection.blocked is None and not self._leaving:
-                publishing.heartbeat(connection, self._beat)
+                usage = replace(self._beat.usage, devices=self.inventory.usage)
+                publishing.heartbeat(connection, replace(self._beat, usage=usage))
 
     def _announce(
         self, connection: Connection, event: Event, subject: str, cause: str | None = None
@@ -150,19 +172,45 @@ class Node:
         )
 
     def _hear_keeper(self, entry: Entry) -> None:
+        if entry.end is not None:
+            self.inventory.release(entry.id)
         self._outbox.add(entry)
         self._streams.wake(entry.id)
         self._due.set()
 
+    def _held_gpus(self) -> set[str]:
+        entries = filter(None, map(self.keeper.entries.get, self.keeper.live))
+        return {name for entry in entries for kind, name, _ in entry.devices if kind == GPU}
+
+    def _launch(self, order: Launch, key: bytes) -> None:
+        """Only a launch that needs a plugin waits. A halt that overtakes it leaves a tombstone."""
+
+        def spawn() -> None:
+            for request in self._planner.requests(order, key):
+                self.keeper.send(request)
+
+        async def spawn_when_assigned() -> None:
+            await asyncio.wait(assignments)
+            spawn()
+
+        new = (spec for spec in order.processes if spec.id not in self.keeper.entries)
+        if assignments := self.inventory.prepare(new):
+            task = asyncio.ensure_future(spawn_when_assigned())
+            self._launches.add(task)
+            task.add_done_callback(self._launches.discard)
+        else:
+            spawn()
+
     def _obey(self, connection: Connection, key: bytes, order: Order) -> None:
         match order:
             case Launch():
-                for request in self._planner.requests(order, key):
-                    self.keeper.send(request)
+                self._launch(order, key)
             case Halt():
                 self.keeper.send(Stop(order.processes, order.job))
             case Report():
                 self.report()
+            case Recheck():
+                self.inventory.recheck()
             case Probe():
                 busy = machine.busy_ports(order.ports)
                 probed = PortsProbed(order.lease, order.request, order.round, self._name, busy)

@@ -1,0 +1,1 @@
+"""A node's devices: finding them, watching their health, and showing them to processes."""

@@ -1,0 +1,142 @@
+"""Device files: devices of any type, declared in TOML."""
+
+import re
+import tomllib
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from covey_node.devices.survey import CUDA_VISIBLE, Survey
+from covey_schemas.base import NAME_RULE, Input, Label, Variable, check, is_name
+from covey_schemas.errors import UsageError
+from covey_schemas.nodes import Device
+from covey_schemas.resources import GPU
+from covey_schemas.units import Memory, mebibytes, plural
+from covey_schemas.validation import convert
+
+VERSION = 1
+MOST_BYTES = 1 << 20
+
+_LINK = re.compile(r"NV[1-9][0-9]{0,3}|PIX|PXB|PHB|NODE|SYS|SOC")
+_ID = re.compile(r"[^\s,]{1,128}")
+
+
+class Declared(NamedTuple):
+    """The devices of one type, and the variable that lists a process's own."""
+
+    survey: Survey
+    variable: str | None
+
+
+class _Entry(Input, frozen=True):
+    id: str | int
+    model: Label | None = None
+    memory: Memory | None = None
+    uuid: Label | None = None
+
+    def __post_init__(self) -> None:
+        check("memory", mebibytes, self.memory)
+        if self.memory is not None and not mebibytes(self.memory):
+            raise UsageError("memory is zero. Leave it out if it is unknown.")
+
+
+class _Table(Input, frozen=True):
+    devices: list[_Entry]
+    links: list[list[str]] | None = None
+    env: Variable | None = None
+
+
+def load(path: Path) -> dict[str, Declared]:
+    """The devices in a file, by type."""
+    declared: dict[str, Declared] = {}
+    for name, table in _read(path).items():
+        kind = name.lower() if name.lower() == GPU else name
+        try:
+            if not isinstance(table, dict):
+                raise UsageError("expected a type's table, such as [gpu], with `devices` in it.")
+            if not is_name(kind):
+                raise UsageError(f"a type's name has {NAME_RULE}.")
+            if kind.lower() == "gpus":
+                raise UsageError("--gpus would not find these. Name the table [gpu].")
+            if kind in declared:
+                raise UsageError("the type is declared twice. Keep one table.")
+            declared[kind] = _declare(kind, convert(table, _Table))
+        except UsageError as error:
+            raise UsageError(f"{path}: {name[:64]}: {error}") from None
+    if not declared:
+        raise UsageError(f"{path} declares nothing. Add a table such as [gpu], with `devices`.")
+    return declared
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise UsageError(f"{path} is over {MOST_BYTES:,} bytes. Is it a device file?")
+        tables = tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read the device file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    version = tables.pop("version", VERSION)
+    if type(version) is not int or version < 1:
+        raise UsageError(f"{path}: version: {version!r:.50} is no version. Write version = 1.")
+    if version > VERSION:
+        raise UsageError(
+            f"{path} has version {version}, and this covey reads up to {VERSION}. Upgrade covey."
+        )
+    return tables
+
+
+def _declare(kind: str, table: _Table) -> Declared:
+    devices = [
+        Device(
+            kind,
+            str(entry.id).strip(),
+            (entry.model or "").strip() or None,
+            entry.memory and mebibytes(entry.memory),
+            (entry.uuid or "").strip() or None,
+        )
+        for entry in table.devices
+    ]
+    check_names(devices)
+    links = None if table.links is None else read_links(table.links, len(devices))
+    return Declared(Survey(devices, links), table.env or (CUDA_VISIBLE if kind == GPU else None))
+
+
+def check_names(devices: list[Device]) -> None:
+    """Refuse ids that cannot stand in a comma-separated list, and ids or UUIDs used twice."""
+    for device in devices:
+        if not (_ID.fullmatch(device.id) and device.id.isprintable()):
+            raise UsageError(
+                f"{device.id!r:.50} is not an id. Use 1 to 128 characters, with no space or comma."
+            )
+    for field in ("id", "uuid"):
+        for name, count in Counter(getattr(device, field) for device in devices).items():
+            if name is not None and count > 1:
+                raise UsageError(f"{count} devices have the {field} {name!r}. Give each its own.")
+
+
+def read_links(rows: list[list[str]], count: int) -> list[list[str]]:
+    """A matrix of `nvidia-smi topo -m` labels over `count` devices, in upper case."""
+    shape = f"Give {plural(count, 'row')} of {count}, one for each device."
+    if len(rows) != count:
+        raise UsageError(f"links has {plural(len(rows), 'row')}. {shape}")
+    for at, row in enumerate(rows):
+        if len(row) != count:
+            raise UsageError(f"links[{at}] has {plural(len(row), 'label')}. {shape}")
+    links = [[label.strip().upper() for label in row] for row in rows]
+    for one, row in enumerate(links):
+        for other, label in enumerate(row):
+            where = f"links[{one}][{other}] is {label!r:.20}"
+            if one == other and label != "X":
+                raise UsageError(f"{where}, but joins a device to itself. Write X.")
+            if one != other and not _LINK.fullmatch(label):
+                raise UsageError(f"{where}. Write NV1, NV2 and so on, PIX, PXB, PHB, NODE or SYS.")
+            if other < one and label != links[other][one]:
+                mirror = f"links[{other}][{one}] is {links[other][one]!r}"
+                raise UsageError(f"{where}, but {mirror}. Make them equal.")
+    return links

@@ -1,0 +1,54 @@
+"""What one look at a type of device finds, and the damping that keeps reports from flapping."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from covey_schemas.nodes import Device, DeviceUsage
+
+CUDA_VISIBLE = "CUDA_VISIBLE_DEVICES"
+CLEAN_SURVEYS = 3
+"""A withheld device is offered again once it has looked well this many times in a row."""
+
+_FIGURES = re.compile(r"[0-9][0-9., ]*")
+
+
+class Survey(NamedTuple):
+    """The devices of one type. `links` is a matrix over them, in order."""
+
+    devices: Sequence[Device] = ()
+    links: list[list[str]] | None = None
+    usage: Sequence[DeviceUsage] = ()
+
+
+def selecting(variable: str, names: Sequence[str]) -> dict[str, str]:
+    """The variables that show a process exactly these devices."""
+    variables = {variable: ",".join(names)}
+    if variable == CUDA_VISIBLE and names:
+        # Left alone, CUDA numbers the fastest card first, unlike nvidia-smi.
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    return variables
+
+
+class Damper:
+    """Withholds at once, relents slowly, and keeps a reason in which only figures change."""
+
+    def __init__(self) -> None:
+        self._withheld: dict[str, tuple[str, int]] = {}
+
+    def forget(self) -> None:
+        self._withheld = {}
+
+    def steady(self, devices: Sequence[Device]) -> list[Device]:
+        before, now = self._withheld, {}
+        for device in devices:
+            reason, clean = before.get(device.id, ("", 0))
+            if device.withheld:
+                same = reason and _FIGURES.sub("", reason) == _FIGURES.sub("", device.withheld)
+                now[device.id] = reason if same else device.withheld, 0
+            elif reason and clean + 1 < CLEAN_SURVEYS:
+                now[device.id] = reason, clean + 1
+        self._withheld = now
+        return [replace(one, withheld=now[one.id][0] if one.id in now else None) for one in devices]
