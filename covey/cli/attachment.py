@@ -62,7 +62,7 @@ class Attachment:
 
     async def _stay(self) -> int:
         job = self._job = await self._cluster.submit_spec(self._spec)
-        console = Console(job.id, self._spec.replicas or 1)
+        console = Console(job.id, self._spec.replicas or 1, self._cluster.link)
         try:
             return await self._report(console, await self._follow(job, console))
         except BrokenPipeError:

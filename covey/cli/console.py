@@ -8,17 +8,26 @@ from contextlib import aclosing, suppress
 from covey.cli import descriptors
 from covey.cli.descriptors import STDERR, STDOUT
 from covey.cli.prefixing import HOLD_SECONDS, Prefixer, Write
-from covey.cli.summaries import describe_retry, describe_wait
+from covey.cli.summaries import describe_retry, describe_wait, describe_why
 from covey.cli.text import format_remark
+from covey.client.link import Link
 from covey.client.output import Gap, Output, Reader
+from covey.client.why import in_queue
 from covey_schemas.base import Reason
+from covey_schemas.errors import Unavailable
+
+_WHY_SECONDS = 2
 
 
 class Console:
-    """With `ranks` above 1, lines are prefixed. Otherwise bytes pass unchanged."""
+    """With `ranks` above 1, lines are prefixed. Otherwise bytes pass unchanged.
 
-    def __init__(self, job: str, ranks: int) -> None:
+    With `explainer`, the job's first wait in the queue is explained in full.
+    """
+
+    def __init__(self, job: str, ranks: int, explainer: Link | None = None) -> None:
         self._job = job
+        self._explainer = explainer
         self._shared = os.path.sameopenfile(STDOUT, STDERR)
         self._prefixer = Prefixer(ranks, self._shared) if ranks > 1 else None
         self._writing = asyncio.Lock()
@@ -35,7 +44,7 @@ class Console:
                     elif isinstance(news, Gap):
                         await self.remark(news.message)
                     elif isinstance(news, Reason):
-                        await self.remark(describe_wait(self._job, news))
+                        await self.remark(await self._explain(news))
                     else:
                         await self.remark(describe_retry(self._job, news))
             await self._write(self._prefixer.finish() if self._prefixer else [])
@@ -63,6 +72,14 @@ class Console:
             text = text.replace("\n", "\r\n")
         unfinished = self._prefixer.finish() if self._prefixer else []
         await self._write([*unfinished, (STDERR, text.encode())])
+
+    async def _explain(self, reason: Reason) -> str:
+        if self._explainer is not None:
+            with suppress(Unavailable):
+                if why := await in_queue(self._explainer, self._job, _WHY_SECONDS):
+                    self._explainer = None
+                    return "\n".join(describe_why(why))
+        return describe_wait(self._job, reason)
 
     async def _release_held(self) -> None:
         # The next output meets the same error, and reports it.

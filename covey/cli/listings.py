@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, get_args
@@ -14,7 +15,7 @@ from covey.cli.parameters import AsJson
 from covey.cli.show import format_time, run_time
 from covey.cli.text import format_table, print_json, remark, shorten
 from covey.client.cluster import AsyncCluster
-from covey_schemas.allocations import CapacityView, ListDevices
+from covey_schemas.allocations import CapacityView, DeviceView, ListDevices
 from covey_schemas.errors import Unavailable, UsageError
 from covey_schemas.jobs import JobState, JobView
 from covey_schemas.nodes import NodeView
@@ -53,18 +54,21 @@ def jobs(
 def nodes(as_json: AsJson = False) -> None:
     """List nodes, with what is allocated on each and what is measured in use."""
 
+    lines: list[DeviceView] = []
+
     async def fetch(cluster: AsyncCluster) -> list[tuple[NodeView, CapacityView | None]]:
         views, capacities = await cluster.nodes(), {}
         with suppress(Unavailable):
             ledger = await cluster.ask(ListDevices(), timeout=2)
             capacities = {capacity.node: capacity for capacity in ledger.nodes}
+            lines.extend(ledger.devices)
         return [(view, capacities.get(view.name)) for view in views]
 
     found = connected(fetch)
     if as_json:
         print_json([_node_json(*pair) for pair in found])
     elif found:
-        print(format_nodes([view for view, _ in found], [held for _, held in found if held]))
+        print(format_nodes([view for view, _ in found], [held for _, held in found if held], lines))
     else:
         remark("no node has joined. `covey node` starts one.")
 
@@ -75,11 +79,17 @@ def format_jobs(views: list[JobView], now: datetime | None = None) -> str:
     return format_table([heading.split(), *(_job_row(view, now) for view in views)])
 
 
-def format_nodes(views: list[NodeView], capacities: list[CapacityView]) -> str:
+def format_nodes(
+    views: list[NodeView], capacities: list[CapacityView], ledger: Sequence[DeviceView] = ()
+) -> str:
     """A table of nodes."""
     held = {capacity.node: capacity for capacity in capacities}
     heading = "NODE STATE CPUS MEMORY MEASURED DEVICES PROCESSES ADDRESS RACK NOTE"
-    return format_table([heading.split(), *(_node_row(one, held.get(one.name)) for one in views)])
+    by_node: dict[str, list[DeviceView]] = {}
+    for line in ledger:
+        by_node.setdefault(line.node, []).append(line)
+    rows = (_node_row(one, held.get(one.name), by_node.get(one.name, [])) for one in views)
+    return format_table([heading.split(), *rows])
 
 
 def read_moment(text: str) -> datetime:
@@ -118,7 +128,20 @@ def _node_json(view: NodeView, capacity: CapacityView | None) -> dict[str, objec
     return {**msgspec.structs.asdict(view), "allocated": allocated}
 
 
-def _node_row(view: NodeView, capacity: CapacityView | None) -> list[object]:
+def _devices(view: NodeView, ledger: list[DeviceView], kind: str, count: int) -> str:
+    """As in `1.5 of 4 gpu (V100; 1 withheld)`."""
+    lines = [line for line in ledger if line.type == kind]
+    used = f"{sum(holder.share for line in lines for holder in line.holders):.4g}" if lines else "-"
+    own = [device for device in view.devices if device.type == kind]
+    withheld = sum(bool(device.withheld) for device in own)
+    models = ", ".join(dict.fromkeys(device.model for device in own if device.model))
+    notes = "; ".join(filter(None, (shorten(models, 40), f"{withheld} withheld" * bool(withheld))))
+    return f"{used} of {count} {kind}" + (f" ({notes})" if notes else "")
+
+
+def _node_row(
+    view: NodeView, capacity: CapacityView | None, ledger: list[DeviceView]
+) -> list[object]:
     cpus = f"{capacity.cpus_used:g}" if capacity else "-"
     memory = format_memory(capacity.memory_used) if capacity else "-"
     devices = Counter(device.type for device in view.devices)
@@ -128,7 +151,7 @@ def _node_row(view: NodeView, capacity: CapacityView | None) -> list[object]:
         f"{cpus} of {view.cpus:g}",
         f"{memory} of {format_memory(view.memory)}",
         view.usage and f"{view.usage.cpus:.1f} CPUs, {format_memory(view.usage.memory)}",
-        ", ".join(f"{count} {kind}" for kind, count in devices.items()),
+        ", ".join(_devices(view, ledger, kind, count) for kind, count in devices.items()),
         view.processes,
         view.address,
         view.rack,

@@ -10,6 +10,7 @@ import msgspec
 import typer
 
 from covey.cli.connecting import connected
+from covey.cli.devices import short_id
 from covey.cli.parameters import AsJson, JobId
 from covey.cli.summaries import describe_last_lines
 from covey.cli.text import format_table, plain, print_json
@@ -18,6 +19,7 @@ from covey_schemas.errors import Unavailable
 from covey_schemas.jobs import JobView, ProcessView
 from covey_schemas.nodes import Usage
 from covey_schemas.processes import PingProcesses
+from covey_schemas.resources import Assigned
 from covey_schemas.units import format_duration, format_memory
 
 
@@ -111,6 +113,11 @@ def _value(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def _device(device: Assigned) -> str:
+    share = "" if device.share == 1 else f"({device.share:.3g})"
+    return f"{device.type}:{short_id(device.id)}{share}"
+
+
 def _process_row(process: ProcessView, usage: Usage | None) -> list[object]:
     return [
         process.rank,
@@ -120,6 +127,6 @@ def _process_row(process: ProcessView, usage: Usage | None) -> list[object]:
         process.exit_code,
         usage and f"{usage.cpus:.2f}",
         usage and format_memory(usage.memory),
-        ",".join(f"{device.type}:{device.id}" for device in process.devices),
+        ",".join(map(_device, process.devices)),
         ",".join(map(str, process.ports)),
     ]

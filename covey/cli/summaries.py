@@ -5,15 +5,43 @@ import re
 from covey.cli.text import shorten
 from covey.client.link import Link
 from covey.client.output import last_lines
+from covey.client.why import Why
 from covey_schemas.base import Reason
 from covey_schemas.jobs import AttemptView, JobView
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LONGEST_LINE = 400
+_NOT_WAITING = {
+    "submitted": "is accepted, and the scheduler has not answered yet. See `covey status`.",
+    "queued": "is leaving the queue",
+    "starting": "does not wait: it has its resources, and is starting",
+    "running": "does not wait: it is running",
+    "stopping": "does not wait: it is stopping",
+}
 
 
 def describe_wait(job: str, reason: Reason) -> str:
     return f"job {job} waits: {reason.message}"
+
+
+def describe_why(why: Why) -> list[str]:
+    """A line on how the job stands and, if it is queued, the details."""
+    if why.reason is None or why.phase in ("stopping", "ended"):
+        verb = "was" if why.state == "cancelled" else "has"
+        standing = _NOT_WAITING.get(why.phase, f"does not wait: it {verb} {why.state}")
+        cause = f" ({why.reason.message.rstrip('.')})" if why.reason else ""
+        return [f"job {why.job} {standing}{cause}"]
+    rows = [("need", why.need)]
+    rows += [("nodes", f"{_some(one.nodes, one.count)}: {one.problem}") for one in why.groups]
+    if why.ahead_count:
+        rows.append(("ahead", f"{why.ahead_count} queued: {_some(why.ahead, why.ahead_count)}"))
+    rows.append(("remedy", why.remedy))
+    details = (f"  {label:<6}  {text}" for label, text in rows if text)
+    return [describe_wait(why.job, why.reason), *details]
+
+
+def _some(names: list[str], count: int) -> str:
+    return ", ".join(names) + (f" and {count - len(names)} more" if count > len(names) else "")
 
 
 def describe_retry(job: str, earlier: AttemptView) -> str:

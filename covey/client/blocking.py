@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 from covey.client.cluster import AsyncCluster, AsyncJob
 from covey.client.output import Output
 from covey.client.submission import CommandLine, JobOptions
+from covey.client.why import Why
 from covey_bus.caller import TIMEOUT
+from covey_schemas.allocations import Ledger
 from covey_schemas.base import Command, Event, Query
 from covey_schemas.errors import CoveyError
 from covey_schemas.jobs import JobState, JobView
@@ -96,6 +98,10 @@ class Job:
         """The job now, with the processes of its latest attempt or of `attempt`."""
         return self._thread.call(lambda: self._job.view(attempt))
 
+    def why(self) -> Why:
+        """Why the job waits, or how it stands if it does not."""
+        return self._thread.call(self._job.why)
+
     def wait(self, timeout: float | None = None) -> JobView:
         """The job once it has ended, however it ended. Raises TimeoutError after `timeout`."""
         return self._thread.call(lambda: self._job.wait(timeout))
@@ -167,6 +173,18 @@ class Cluster:
     def events(self, **options: "Unpack[EventOptions]") -> "Generator[LoggedEvent, None, None]":
         """Events in the log's order, with no gap or repeat across lost connections."""
         return self._thread.iterate(self._cluster.events(**options))
+
+    def devices(self) -> Ledger:
+        """Every device, with who holds it."""
+        return self._thread.call(self._cluster.devices)
+
+    def drain(self, node: str, reason: str | None = None) -> None:
+        """Give a node no new work. What runs there carries on."""
+        self._thread.call(lambda: self._cluster.drain(node, reason))
+
+    def resume(self, node: str) -> None:
+        """Give a node work again, and lift the quarantine of its devices."""
+        self._thread.call(lambda: self._cluster.resume(node))
 
     def send(
         self, command: Command, *, call_id: str | None = None, timeout: float = TIMEOUT

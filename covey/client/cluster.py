@@ -12,8 +12,10 @@ from covey.client.link import Link
 from covey.client.output import Gap, Output, Reader
 from covey.client.submission import CommandLine, JobOptions, describe_job, seal_job
 from covey.client.watch import Watch
+from covey.client.why import Why, explain
 from covey_bus.caller import TIMEOUT
 from covey_schemas import limits
+from covey_schemas.allocations import Ledger, ListDevices
 from covey_schemas.base import NAME_RULE, Command, Event, Query, is_name
 from covey_schemas.cluster import GetCluster
 from covey_schemas.errors import Code, Rejected, UsageError
@@ -27,7 +29,7 @@ from covey_schemas.jobs import (
     ListJobs,
     SubmitJob,
 )
-from covey_schemas.nodes import ListNodes, NodeView
+from covey_schemas.nodes import DrainNode, ListNodes, NodeView, ResumeNode
 from covey_schemas.validation import convert
 
 if TYPE_CHECKING:
@@ -53,6 +55,10 @@ class AsyncJob:
     async def view(self, attempt: int | None = None) -> JobView:
         """The job now, with the processes of its latest attempt or of `attempt`."""
         return await self._link.ask(GetJob(self.id, attempt))
+
+    async def why(self) -> Why:
+        """Why the job waits, or how it stands if it does not."""
+        return await explain(self._link, self.id)
 
     async def watch(self) -> Watch:
         """Follow the job from change to change."""
@@ -168,6 +174,18 @@ class AsyncCluster:
         from covey.client.events import read_events
 
         return read_events(self.link.url, **options)
+
+    async def devices(self) -> Ledger:
+        """Every device, with who holds it."""
+        return await self.ask(ListDevices())
+
+    async def drain(self, node: str, reason: str | None = None) -> None:
+        """Give a node no new work. What runs there carries on."""
+        await self.send(convert({"node": node, "reason": reason}, DrainNode))
+
+    async def resume(self, node: str) -> None:
+        """Give a node work again, and lift the quarantine of its devices."""
+        await self.send(convert({"node": node}, ResumeNode))
 
     async def send(
         self, command: Command, *, call_id: str | None = None, timeout: float = TIMEOUT
