@@ -10,6 +10,7 @@ from covey_schemas.base import (
     DEVICE_SCHEDULER,
     Command,
     Event,
+    Input,
     Label,
     Name,
     Query,
@@ -26,6 +27,18 @@ Priority = Annotated[int, Meta(ge=-1_000_000, le=1_000_000)]
 Topology = Literal["pack", "spread"]
 
 
+class Group(Input, frozen=True):
+    """Some of a request's slots, with needs of their own. With `node`, they must be there."""
+
+    count: Count = 1
+    resources: Resources = Resources()
+    per_node: Count | None = None
+    node: Name | None = None
+
+    def __post_init__(self) -> None:
+        check_placement(self.count, self.per_node)
+
+
 class RequestAllocation(Command, frozen=True):
     """Ask for `count` slots, all or none."""
 
@@ -35,6 +48,8 @@ class RequestAllocation(Command, frozen=True):
     count: Count = 1
     resources: Resources = Resources()
     per_node: Count | None = None
+    groups: Annotated[list[Group], Meta(max_length=limits.REPLICAS)] = []
+    """Unlike slots, in this order, in place of the three fields above."""
     nodes: list[Name] = []
     racks: list[Label] = []
     strict: bool = False
@@ -56,9 +71,17 @@ class RequestAllocation(Command, frozen=True):
     def __post_init__(self) -> None:
         check("time_limit", seconds, self.time_limit)
         check_placement(self.count, self.per_node, self.strict, bool(self.nodes or self.racks))
+        if self.groups and (self.count > 1 or self.per_node or self.resources != Resources()):
+            raise UsageError(
+                "groups replaces count, resources and per_node. Give those in a group."
+            )
+        if (total := sum(group.count for group in self.groups)) > limits.REPLICAS:
+            raise UsageError(f"groups: {total} slots exceed the limit of {limits.REPLICAS}.")
 
 
-def check_placement(count: int, per_node: int | None, strict: bool, located: bool) -> None:
+def check_placement(
+    count: int, per_node: int | None, strict: bool = False, located: bool = False
+) -> None:
     """Refuse placement options that contradict one another."""
     if per_node and count % per_node:
         raise UsageError(

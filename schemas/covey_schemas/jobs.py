@@ -12,6 +12,7 @@ from covey_schemas.base import (
     Argv,
     Command,
     Event,
+    Input,
     Label,
     Name,
     Query,
@@ -23,11 +24,12 @@ from covey_schemas.base import (
 )
 from covey_schemas.errors import UsageError
 from covey_schemas.output import Wait
-from covey_schemas.processes import DEFAULT_GRACE, Attach
+from covey_schemas.processes import DEFAULT_GRACE, Attach, Bundle
 from covey_schemas.resources import Assigned, Resources
 from covey_schemas.units import Duration, seconds, signal_number
+from covey_schemas.validation import nearest
 
-Framework = Literal["torch", "none"]
+Framework = Literal["torch", "tensorflow", "jax", "none"]
 JobState = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
 Retries = Annotated[int, Meta(ge=0, le=limits.RETRIES)]
 TERMINAL = frozenset({"succeeded", "failed", "cancelled"})
@@ -37,12 +39,29 @@ EXIT_COVEY = 125
 EXIT_CANCELLED = 130
 
 
+CHIEF = "chief"
+WORKER = "worker"
+
+
+class Role(Input, frozen=True):
+    """Some of a job's processes. A command or resources that it leaves out are the job's."""
+
+    command: Argv | None = None
+    replicas: Count | None = None
+    resources: Resources | None = None
+    per_node: Count | None = None
+
+    def __post_init__(self) -> None:
+        check_placement(self.replicas or 1, self.per_node)
+
+
 class SubmitJob(Command, frozen=True):
     """Run a command as one process, or as a gang that starts, fails and retries together."""
 
     TYPE: ClassVar = "job.submit"
     SERVICE: ClassVar = JOB_DRIVER
-    command: Argv
+    command: list[Text] = []
+    """Required, unless every role has its own."""
     job: Name | None = None
     name: Label | None = None
     user: Label | None = None
@@ -58,10 +77,19 @@ class SubmitJob(Command, frozen=True):
     topology: Topology = "pack"
     priority: Priority = 0
     after: list[Name] = []
+    roles: Annotated[dict[Name, Role], Meta(max_length=64)] = {}
+    """In the order of their ranks, in place of `replicas` and `per_node`."""
+    success: list[Name] = []
+    """The roles that decide: once they have exited with 0, the others are stopped."""
+    near: Name | None = None
+    """A data set. Each node that owns part of it gets one process of `near_role`."""
+    near_role: Name = WORKER
     framework: Framework | None = None
     ports: Annotated[int, Meta(ge=0, le=limits.PORTS_PER_PROCESS)] = 0
     """Ports leased for each process."""
     retries: Retries = 0
+    fatal_codes: list[Annotated[int, Meta(ge=1, le=255)]] = []
+    """Exit codes after which the job is not tried again."""
     node_retries: Retries = 3
     """Lost nodes that the job survives without spending `retries`."""
     time_limit: Duration | None = None
@@ -71,6 +99,7 @@ class SubmitJob(Command, frozen=True):
     env: dict[Variable, Text] = {}
     """Added to the environment. It is logged as written, so covey's clients use `sealed_env`."""
     sealed_env: bytes | None = None
+    bundle: Bundle | None = None
     cwd: Text | None = None
     output: Text | None = None
     """A file for the output. `{job}`, `{attempt}` and `{rank}` are filled in."""
@@ -83,10 +112,34 @@ class SubmitJob(Command, frozen=True):
         check("grace", seconds, self.grace)
         if self.time_limit is not None and not seconds(self.time_limit):
             raise UsageError("time_limit: 0 leaves no time to run. Leave it out for no limit.")
-        if not self.command[:1] or not self.command[0]:
-            raise UsageError("command: the program's name is empty. Name a program to run.")
+        for command in [role.command or self.command for role in self.roles.values()] or [
+            self.command
+        ]:
+            if not command or not command[0]:
+                raise UsageError("command: the program's name is missing. Name a program to run.")
+        if self.roles or self.near or self.success:
+            self._check_roles()
         located = bool(self.nodes or self.racks)
         check_placement(self.replicas or 1, self.per_node, self.strict, located)
+
+    def _check_roles(self) -> None:
+        names = list(self.roles) or ([CHIEF, WORKER] if self.near else [WORKER])
+        if (self.roles or self.near) and (self.replicas or self.per_node):
+            given = (
+                "each role" if self.roles else "near, which gives one worker to each owning node,"
+            )
+            raise UsageError(f"replicas and per_node are for {given} to set. Leave them out here.")
+        for field, role in (
+            *(("success", name) for name in self.success),
+            ("near_role", self.near_role),
+        ):
+            if role not in names and (self.near or field == "success"):
+                raise UsageError(f"{field}: the job has no role `{role}`. {nearest(role, names)}")
+        placed = self.roles.get(self.near_role, Role())
+        if self.near and (placed.replicas or placed.per_node):
+            raise UsageError(f"roles.{self.near_role}: near decides its replicas. Leave them out.")
+        if (total := sum(role.replicas or 1 for role in self.roles.values())) > limits.REPLICAS:
+            raise UsageError(f"roles: {total} processes exceed the limit of {limits.REPLICAS}.")
 
 
 class CancelJob(Command, frozen=True):
@@ -111,6 +164,15 @@ class JobAccepted(JobEvent, frozen=True):
 
     TYPE: ClassVar = "job.accepted"
     nonce: str
+
+
+class JobResolved(JobEvent, frozen=True):
+    """Which node owns which partitions in this attempt, and the folder where each has them."""
+
+    TYPE: ClassVar = "job.resolved"
+    attempt: int
+    partitions: dict[str, list[str]]
+    folders: dict[str, str]
 
 
 class JobStarted(JobEvent, frozen=True):
@@ -205,9 +267,9 @@ class AttemptView(Record, frozen=True):
 class JobView(Record, frozen=True):
     """A job as `covey show` shows it.
 
-    `phase` refines `state`: `submitted` (not yet seen by the scheduler), `blocked` (by `after`),
-    `queued`, `backoff`, `starting`, `running`, `stopping` or `ended`. `reason` is why it waits or
-    ended. `revision` grows with every change.
+    `phase` refines `state`: `submitted` (not yet seen by the scheduler), `blocked` (by `after` or
+    `near`), `queued`, `backoff`, `starting`, `running`, `stopping` or `ended`. `reason` is why it
+    waits or ended. `revision` grows with every change.
     """
 
     job: str

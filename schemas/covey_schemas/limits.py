@@ -3,14 +3,15 @@
 COMMAND_BYTES = 1 << 20
 """The largest command that an outside program may send."""
 
-LAUNCH_BYTES = 8 << 20
-"""A job's command line times its replicas. It keeps one launch under the broker's 16 MiB."""
+LAUNCH_BYTES = 12 << 20
+"""The command lines and variables of all of a job's processes, kept under the broker's 16 MiB."""
 
 NESTING = 32
 """How deep the JSON of a command may nest."""
 
 REPLICAS = 8192
 PORTS_PER_PROCESS = 64
+POOLS = 1000
 RETRIES = 10_000
 
 REPEAT_WINDOW = 10_000

@@ -40,6 +40,13 @@ class Device(Record, frozen=True, omit_defaults=True):
         check("memory", mebibytes, self.memory)
 
 
+class Dataset(Record, frozen=True):
+    """The files that a node holds of one data set, by their names below the folder `path`."""
+
+    path: str
+    partitions: list[str]
+
+
 class NodeJoined(Event, frozen=True):
     """A node's report of all that it has, sent on each connection and when asked."""
 
@@ -52,6 +59,7 @@ class NodeJoined(Event, frozen=True):
     devices: list[Device] = []
     links: dict[str, list[list[str]]] = {}
     """By type: a matrix over that type's devices in order, as `nvidia-smi topo -m` prints it."""
+    datasets: dict[str, Dataset] = {}
     host: str | None = None
     """Equal for nodes that share one network stack, and so one set of ports."""
     address: str = "127.0.0.1"

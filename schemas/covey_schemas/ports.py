@@ -5,7 +5,82 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from covey_schemas import limits
-from covey_schemas.base import PORT_ALLOCATOR, Command, Event, Name, Order, Query, Reason, Record
+from covey_schemas.base import (
+    PORT_ALLOCATOR,
+    Command,
+    Event,
+    Name,
+    Order,
+    Port,
+    Query,
+    Reason,
+    Record,
+)
+from covey_schemas.errors import UsageError
+
+
+def endpoint(address: str, port: int) -> str:
+    """`host:port`, with an IPv6 address in brackets."""
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+class CreatePool(Command, frozen=True):
+    """Name a range of `count` ports from `first`, which every host has once."""
+
+    TYPE: ClassVar = "pool.create"
+    SERVICE: ClassVar = PORT_ALLOCATOR
+    pool: Name
+    first: Port
+    count: Port
+
+    def __post_init__(self) -> None:
+        if (last := self.first + self.count - 1) > 65535:
+            raise UsageError(
+                f"the range would end at {last}, past port 65535. Lower first or count."
+            )
+
+
+class DestroyPool(Command, frozen=True):
+    """Forget a pool that has no leases."""
+
+    TYPE: ClassVar = "pool.destroy"
+    SERVICE: ClassVar = PORT_ALLOCATOR
+    pool: Name
+
+
+class PoolCreated(Event, frozen=True):
+    """The pool can be leased from."""
+
+    TYPE: ClassVar = "pool.created"
+    pool: str
+    first: int
+    count: int
+
+
+class PoolDestroyed(Event, frozen=True):
+    """The pool is gone."""
+
+    TYPE: ClassVar = "pool.destroyed"
+    pool: str
+
+
+class ResolveCluster(Command, frozen=True):
+    """Lease a port for a worker on each node that owns part of a data set, and one for a chief."""
+
+    TYPE: ClassVar = "cluster.resolve"
+    SERVICE: ClassVar = PORT_ALLOCATOR
+    lease: Name
+    dataset: Name
+    pool: Name | None = None
+
+
+class ClusterResolved(Event, frozen=True):
+    """`host:port` by role, held until the lease is released. Workers are in `partitions`' order."""
+
+    TYPE: ClassVar = "cluster.resolved"
+    lease: str
+    cluster: dict[str, list[str]]
+    partitions: dict[str, list[str]]
 
 
 class AcquirePorts(Command, frozen=True):
@@ -18,6 +93,8 @@ class AcquirePorts(Command, frozen=True):
         dict[Name, Annotated[int, Meta(ge=1, le=65535)]],
         Meta(min_length=1, max_length=limits.REPLICAS),
     ]
+    pool: Name | None = None
+    """Without it, ports come from each node's own range."""
 
 
 class ReleasePorts(Command, frozen=True):
@@ -40,6 +117,9 @@ class PortsReserved(Event, frozen=True):
     job: str | None = None
     refused: dict[str, list[int]] = {}
     """Ports that earlier rounds found busy, by host."""
+    pool: str | None = None
+    partitions: dict[str, list[str]] = {}
+    """For `cluster.resolve`, the partitions that each node owns."""
 
 
 class Probe(Order, frozen=True):
@@ -87,12 +167,23 @@ class LeaseView(Record, frozen=True):
     state: str
     job: str | None
     ports: dict[str, list[int]]
+    pool: str | None = None
+
+
+class PoolView(Record, frozen=True):
+    """One pool, and how many ports its leases hold on all hosts together."""
+
+    pool: str
+    first: int
+    count: int
+    leased: int
 
 
 class PortsView(Record, frozen=True):
-    """Every lease."""
+    """Every lease and pool."""
 
     leases: list[LeaseView]
+    pools: list[PoolView] = []
 
 
 class ListPorts(Query[PortsView], frozen=True):

@@ -30,6 +30,13 @@ Attach = Literal["pipe", "pty"]
 DEFAULT_GRACE = 10
 
 
+class Bundle(Input, frozen=True):
+    """An archive of code in the broker, by its SHA-256. A process's `cwd` is relative to it."""
+
+    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
+    size: Annotated[int, Meta(ge=1)]
+
+
 class ProcessSpec(Input, frozen=True):
     """One process to run on `node`."""
 
@@ -72,6 +79,7 @@ class StartProcesses(Command, frozen=True):
     """An environment sealed with the cluster's key. It replaces the node's own."""
     env: dict[Variable, Text] = {}
     """Added for every process, before the process's own `env`."""
+    bundle: Bundle | None = None
 
 
 class StopProcesses(Command, frozen=True):
@@ -213,6 +221,7 @@ class Launch(Order, frozen=True):
     job: str | None = None
     sealed_env: bytes | None = None
     env: dict[str, str] = {}
+    bundle: Bundle | None = None
 
 
 class Halt(Order, frozen=True):

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from covey_schemas.allocations import RequestAllocation
+from covey_schemas.allocations import Group, RequestAllocation
 from covey_schemas.resources import GPU, Resources
 from covey_schemas.units import mebibytes, seconds
 
@@ -108,8 +108,18 @@ def ask_of(request: RequestAllocation) -> Ask:
         request.runtime or None,
         frozenset(request.avoid),
     )
+    demands = tuple(_demand_of(group, demand) for group in request.groups) or (demand,)
     limit = None if request.time_limit is None else seconds(request.time_limit)
-    return Ask((demand,), request.topology, limit)
+    return Ask(demands, request.topology, limit)
+
+
+def _demand_of(group: Group, whole: Demand) -> Demand:
+    demand = whole._replace(
+        need=need_of(group.resources), copies=group.count, per_node=group.per_node or 0
+    )
+    if group.node is None:
+        return demand
+    return demand._replace(nodes=frozenset([group.node]), racks=(), strict=True, avoid=frozenset())
 
 
 def _words(model: str) -> str:

@@ -88,7 +88,7 @@ class JobDriver(JobHistory):
             for name in batch:
                 if (job := jobs.get(name)) is None:
                     continue
-                yield from steps.advance(job, jobs, now)
+                yield from steps.advance(job, self.state, now)
                 self.changed.pop(name, None)
                 if (deadline := steps.deadline(job)) is not None and deadline > now:
                     self._alarms.set(name, deadline)

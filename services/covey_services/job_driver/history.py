@@ -21,13 +21,14 @@ from covey_schemas.jobs import (
     JobEnded,
     JobFailed,
     JobForgotten,
+    JobResolved,
     JobRetrying,
     JobStarted,
     JobState,
     JobSucceeded,
     SubmitJob,
 )
-from covey_schemas.nodes import NodeJoined
+from covey_schemas.nodes import NodeJoined, NodeLeft, NodeLost
 from covey_schemas.ports import AcquirePorts, PortsAcquired, ReleasePorts
 from covey_schemas.processes import (
     Exit,
@@ -37,6 +38,7 @@ from covey_schemas.processes import (
     StartProcesses,
     StopProcesses,
 )
+from covey_services import roster
 from covey_services.core import Core, folds
 from covey_services.job_driver.state import Attempt, DriverState, Job, Outcome
 from covey_services.job_driver.verdicts import is_failure
@@ -61,10 +63,13 @@ class JobHistory(Core):
         ended = sorted((job.outcome.time, job.id) for job in jobs.values() if job.outcome)
         self.ended = deque(name for _, name in ended)
         self._followers: dict[str, list[str]] = {}
+        self._near_data: dict[str, None] = {}
         for job in jobs.values():
             self._follow(job)
 
     def _follow(self, job: Job) -> None:
+        if job.spec.near and job.outcome is None:
+            self._near_data[job.id] = None
         for name in job.after:
             if (other := self.state.jobs.get(name)) and other.outcome is None:
                 self._followers.setdefault(name, []).append(job.id)
@@ -102,6 +107,11 @@ class JobHistory(Core):
         self.changed[job.id] = None
         self._follow(job)
 
+    @folds(JobResolved)
+    def _resolved(self, data: JobResolved, fact: Fact) -> None:
+        if job := self._own(fact):
+            job.attempts[-1].resolved = data
+
     @folds(JobStarted)
     def _started(self, data: JobStarted, fact: Fact) -> None:
         if job := self._own(fact):
@@ -127,6 +137,7 @@ class JobHistory(Core):
             if job.spec.sealed_env or job.spec.env:
                 job.spec = structs.replace(job.spec, sealed_env=None, env={})
             self.ended.append(job.id)
+            self._near_data.pop(job.id, None)
             for name in self._followers.pop(job.id, ()):
                 if name in self.state.jobs:
                     self.changed[name] = None
@@ -141,6 +152,7 @@ class JobHistory(Core):
     def _requested(self, data: RequestAllocation, sent: Request) -> None:
         if attempt := self._attempt(sent.job, sent.id, None):
             attempt.requested = True
+            attempt.size = sum(group.count for group in data.groups) or data.count
         if data.replaces and (replaced := self._attempt(sent.job, data.replaces, None)):
             replaced.released = True
 
@@ -161,7 +173,13 @@ class JobHistory(Core):
 
     @folds(NodeJoined)
     def _node_joined(self, data: NodeJoined, fact: Fact) -> None:
-        self.state.addresses[data.node] = data.address
+        roster.enrol(self.state.nodes, data, fact.id)
+        self.changed.update(self._near_data)
+
+    @folds(NodeLeft, NodeLost)
+    def _node_gone(self, data: NodeLeft | NodeLost, fact: Fact) -> None:
+        if roster.update(self.state.nodes, data):
+            self.changed.update(self._near_data)
 
     @folds(AllocationWaiting)
     def _waiting(self, data: AllocationWaiting, fact: Fact) -> None:
@@ -171,9 +189,9 @@ class JobHistory(Core):
     @folds(AllocationGranted)
     def _granted(self, data: AllocationGranted, fact: Fact) -> None:
         if attempt := self._attempt(fact.subject, data.allocation, fact.id):
-            addresses = self.state.addresses
+            nodes = self.state.nodes
             attempt.slots, attempt.waiting = data.slots, None
-            attempt.addresses = {slot.node: addresses.get(slot.node, "") for slot in data.slots}
+            attempt.addresses = {slot.node: nodes[slot.node].report.address for slot in data.slots}
 
     @folds(AllocationReleased)
     def _revoked(self, data: AllocationReleased, fact: Fact) -> None:

@@ -1,113 +1,127 @@
 """Turns a placed attempt into processes: their ports, variables and output files."""
 
-import math
 from collections import Counter
+
+import msgspec
 
 from covey_schemas.jobs import SubmitJob
 from covey_schemas.processes import ProcessSpec, StartProcesses
 from covey_schemas.resources import Assigned, Slot
+from covey_services.job_driver import roles
+from covey_services.job_driver.frameworks import FRAMEWORKS, Framework, Gang, Rank, endpoints
 from covey_services.job_driver.state import Attempt, Job
 
-WORKER = "worker"
+_LONGEST_VARIABLE = 120_000  # Linux refuses to start a program with one over 128 KiB.
 
 
-def framework(spec: SubmitJob) -> str:
-    """The framework whose variables the processes get."""
-    return spec.framework or ("none" if spec.replicas is None else "torch")
+def _framework(spec: SubmitJob) -> Framework:
+    return FRAMEWORKS[roles.framework(spec)]
+
+
+def _shown_ports(spec: SubmitJob) -> int:
+    return spec.ports or bool(spec.near)
+
+
+def _ports_each(spec: SubmitJob) -> int:
+    return max(_shown_ports(spec), spec.ports + _framework(spec).port_each)
 
 
 def ports_needed(spec: SubmitJob, slots: list[Slot]) -> dict[str, int]:
     """How many ports to lease on each node."""
-    counts: Counter[str] = Counter()
-    if spec.ports:
+    counts: dict[str, int] = {}
+    if each := _ports_each(spec):
         for slot in slots:
-            counts[slot.node] += spec.ports
-    if framework(spec) == "torch":
-        counts[slots[0].node] += 1
-    return dict(counts)
+            counts[slot.node] = counts.get(slot.node, 0) + each
+    if _framework(spec).rendezvous_port:
+        counts[slots[0].node] = counts.get(slots[0].node, 0) + 1
+    return counts
 
 
 def own_ports(spec: SubmitJob, attempt: Attempt) -> list[list[int]]:
-    """Each rank's ports. The framework's port comes after them in its node's lease."""
+    """Each rank's ports. The rendezvous port comes after them in its node's lease."""
     leased = {node: iter(ports) for node, ports in (attempt.ports or {}).items()}
-    return [
-        [next(leased[slot.node]) for _ in range(spec.ports)] if leased else []
-        for slot in attempt.slots or ()
-    ]
+    each = _ports_each(spec) if leased else 0
+    return [[next(leased[slot.node]) for _ in range(each)] for slot in attempt.slots or ()]
+
+
+def _gang(job: Job, attempt: Attempt, slots: list[Slot], parts: list[roles.Part]) -> Gang:
+    sizes = Counter(slot.node for slot in slots)
+    groups = {node: number for number, node in enumerate(sizes)}
+    on_node: Counter[str] = Counter()
+    in_role: Counter[str] = Counter()
+    ranks: list[Rank] = []
+    for slot, part, ports in zip(slots, parts, own_ports(job.spec, attempt), strict=True):
+        node = slot.node
+        place = groups[node], on_node[node], sizes[node], attempt.addresses[node]
+        holds = ports, part.resources.cpus, slot.devices
+        ranks.append(Rank(len(ranks), part.role, in_role[part.role], *place, *holds))
+        on_node[node] += 1
+        in_role[part.role] += 1
+    rendezvous = (attempt.ports or {}).get(slots[0].node, [0])[-1]
+    return Gang(job.id, attempt.number, ranks, rendezvous)
 
 
 def start_command(job: Job, attempt: Attempt) -> StartProcesses:
     """The command that starts every process of an attempt."""
-    spec, slots = job.spec, attempt.slots or []
+    spec, slots, framework = job.spec, attempt.slots or [], _framework(job.spec)
+    parts = roles.by_rank(spec, attempt.resolved)
+    gang = _gang(job, attempt, slots, parts)
     shared = {
         **spec.env,
         "COVEY_JOB": job.id,
         "COVEY_ATTEMPT": str(attempt.number),
         "COVEY_WORLD_SIZE": str(len(slots)),
         "COVEY_PARTITIONS": "",
+        **framework.shared(gang),
     }
-    torch = framework(spec) == "torch"
-    if torch:
-        shared |= {
-            "WORLD_SIZE": str(len(slots)),
-            "MASTER_ADDR": attempt.addresses[slots[0].node],
-            "MASTER_PORT": str((attempt.ports or {})[slots[0].node][-1]),
-            "TORCHELASTIC_RUN_ID": job.id,
-            "TORCHELASTIC_RESTART_COUNT": str(attempt.number - 1),
+    if _shown_ports(spec):
+        cluster = msgspec.json.encode(endpoints(gang.ranks, 0)).decode()
+        shared["COVEY_CLUSTER"] = cluster if len(cluster) <= _LONGEST_VARIABLE else ""
+    on_node: dict[str, dict[tuple[str, str], Assigned]] = {}
+    for slot in slots if framework.sees_local_devices else ():
+        on_node.setdefault(slot.node, {}).update({(one.type, one.id): one for one in slot.devices})
+    processes = []
+    for rank, slot, part in zip(gang.ranks, slots, parts, strict=True):
+        env, defaults = framework.own(rank, shared)
+        env |= {
+            "COVEY_NODE": slot.node,
+            "COVEY_RANK": str(rank.rank),
+            "COVEY_ROLE": rank.role,
+            "COVEY_ROLE_RANK": str(rank.role_rank),
+            "COVEY_PORTS": ",".join(map(str, rank.ports[: _shown_ports(spec)])),
         }
-    ranks_by_node: dict[str, list[int]] = {}
-    for rank, slot in enumerate(slots):
-        ranks_by_node.setdefault(slot.node, []).append(rank)
-    ports = own_ports(spec, attempt)
-    processes = {}
-    for group, (node, ranks) in enumerate(ranks_by_node.items()):
-        local_devices = _distinct([device for rank in ranks for device in slots[rank].devices])
-        for local_rank, rank in enumerate(ranks):
-            env = {
-                "COVEY_NODE": node,
-                "COVEY_RANK": str(rank),
-                "COVEY_ROLE": WORKER,
-                "COVEY_PORTS": ",".join(map(str, ports[rank])),
-            }
-            defaults = {}
-            if torch:
-                env |= {
-                    "RANK": str(rank),
-                    "LOCAL_RANK": str(local_rank),
-                    "LOCAL_WORLD_SIZE": str(len(ranks)),
-                    "GROUP_RANK": str(group),
-                }
-                if len(ranks) > 1:
-                    # Otherwise every rank starts one thread for each core of the machine.
-                    defaults["OMP_NUM_THREADS"] = str(math.ceil(spec.resources.cpus))
-            processes[rank] = ProcessSpec(
-                node=node,
-                command=spec.command,
+        if part.node is not None and (resolved := attempt.resolved) is not None:
+            folder = resolved.folders[part.node].rstrip("/")
+            env["COVEY_PARTITIONS"] = ",".join(
+                f"{folder}/{n}" for n in resolved.partitions[part.node]
+            )
+        visible = list(on_node.get(slot.node, {}).values()) if rank.local_size > 1 else None
+        processes.append(
+            ProcessSpec(
+                node=slot.node,
+                command=part.command,
                 env=env,
                 defaults=defaults,
                 cwd=spec.cwd,
-                attach=spec.attach if rank == 0 else None,
-                memory=spec.resources.memory,
+                attach=spec.attach if rank.rank == 0 else None,
+                memory=part.resources.memory,
                 stop_signal=spec.stop_signal,
                 grace=spec.grace,
-                output=_output_path(job, attempt, rank),
-                id=job.process(attempt, rank),
-                ports=ports[rank],
-                devices=slots[rank].devices,
-                visible=local_devices if torch and len(ranks) > 1 and local_devices else None,
+                output=_output_path(job, attempt, rank.rank),
+                id=job.process(attempt, rank.rank),
+                ports=rank.ports,
+                devices=slot.devices,
+                visible=visible or None,
             )
-    return StartProcesses([processes[rank] for rank in sorted(processes)], spec.sealed_env, shared)
-
-
-def _distinct(devices: list[Assigned]) -> list[Assigned]:
-    return list({(device.type, device.id): device for device in devices}.values())
+        )
+    return StartProcesses(processes, spec.sealed_env, shared, spec.bundle)
 
 
 def _output_path(job: Job, attempt: Attempt, rank: int) -> str | None:
     path = job.spec.output
     if path is None:
         return None
-    if job.size > 1 and "{rank}" not in path:
+    if attempt.size > 1 and "{rank}" not in path:
         path += ".{rank}"
     for name, value in (("job", job.id), ("attempt", attempt.number), ("rank", rank)):
         path = path.replace(f"{{{name}}}", str(value))

@@ -5,9 +5,10 @@ from datetime import datetime
 from msgspec import Struct
 
 from covey_schemas.base import Reason
-from covey_schemas.jobs import Failure, JobState, SubmitJob
+from covey_schemas.jobs import Failure, JobResolved, JobState, SubmitJob
 from covey_schemas.processes import Exit
 from covey_schemas.resources import Slot
+from covey_services.roster import Member
 
 
 class Attempt(Struct, omit_defaults=True):
@@ -18,7 +19,9 @@ class Attempt(Struct, omit_defaults=True):
     not_before: float = 0
 
     # What the driver has done.
+    resolved: JobResolved | None = None
     requested: bool = False
+    size: int = 0
     ports_requested: bool = False
     launched: bool = False
     started: datetime | None = None
@@ -69,11 +72,6 @@ class Job(Struct, omit_defaults=True):
     outcome: Outcome | None = None
     revision: int = 0
 
-    @property
-    def size(self) -> int:
-        """The number of processes in an attempt."""
-        return self.spec.replicas or 1
-
     def holding(self, attempt: Attempt) -> str:
         """The id of an attempt's allocation and lease, and the stem of its other ids."""
         return f"{self.nonce}-{attempt.number}"
@@ -97,4 +95,4 @@ class DriverState(Struct):
     jobs: dict[str, Job] = {}
     next_number: int = 1
     last_age: float = 0
-    addresses: dict[str, str] = {}
+    nodes: dict[str, Member] = {}

@@ -7,14 +7,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from covey_schemas import wire
-from covey_schemas.allocations import ReleaseAllocation, RequestAllocation
+from covey_schemas import limits, wire
+from covey_schemas.allocations import Group, ReleaseAllocation, RequestAllocation
 from covey_schemas.base import Command, Reason
+from covey_schemas.errors import Code
 from covey_schemas.jobs import (
     EXIT_CANCELLED,
+    EXIT_COVEY,
     JobCancelled,
     JobEvent,
     JobFailed,
+    JobResolved,
     JobRetrying,
     JobStarted,
     JobSucceeded,
@@ -22,13 +25,16 @@ from covey_schemas.jobs import (
 from covey_schemas.ports import AcquirePorts, ReleasePorts
 from covey_schemas.processes import StopProcesses
 from covey_schemas.units import MOST_SECONDS, format_duration, seconds
+from covey_services import ownership
 from covey_services.core import Decisions, Emit, Send
-from covey_services.job_driver import launch, verdicts
-from covey_services.job_driver.state import Attempt, Job
+from covey_services.job_driver import launch, roles, verdicts
+from covey_services.job_driver.state import Attempt, DriverState, Job
+from covey_services.job_driver.verdicts import Verdict
 
 E = TypeVar("E", bound=JobEvent)
 
-_CANCELLED = Reason("cancelled", "it was cancelled")
+CANCELLED = Reason("cancelled", "it was cancelled")
+_FINISHED = Reason("finished", "the roles that decide have succeeded")
 
 
 def event(kind: type[E], job: Job, **fields: Any) -> E:
@@ -46,6 +52,17 @@ def blockers(job: Job, jobs: dict[str, Job]) -> list[Job]:
     ]
 
 
+def doomed(job: Job, jobs: dict[str, Job]) -> Emit | None:
+    """The end of a job that was to run after one which did not succeed."""
+    for other in blockers(job, jobs):
+        if other.outcome is not None:
+            message = f"it was to run after job {other.id}, which ended as {other.outcome.state}"
+            reason = Reason("dependency_failed", message)
+            ended = event(JobCancelled, job, attempt=1, exit_code=EXIT_CANCELLED, reason=reason)
+            return Emit(job.id, ended, other.step)
+    return None
+
+
 def deadline(job: Job) -> float | None:
     """When the job needs attention even if no news comes."""
     attempt = job.attempts[-1]
@@ -58,108 +75,139 @@ def deadline(job: Job) -> float | None:
     return None
 
 
-def advance(job: Job, jobs: dict[str, Job], now: float) -> Decisions:
+def advance(job: Job, state: DriverState, now: float) -> Decisions:
     """Yield all that the job needs now."""
     attempts = 0
     while job.outcome is None and attempts != len(job.attempts):
         attempts = len(job.attempts)
         attempt = job.attempts[-1]
         if attempt.launched and attempt.refusal is None:
-            yield from _supervise(job, attempt, now)
+            yield from _supervise(job, attempt, state, now)
         elif job.cancelling or attempt.refusal is not None:
-            yield _conclude(job, attempt)
-        elif attempt.slots is None:
-            yield from _queue(job, attempt, jobs, now)
-        else:
+            yield _conclude(job, attempt, verdicts.judge(job, attempt))
+        elif moved := _data_moved(job, attempt, state):
+            yield _conclude(job, attempt, Verdict(moved, EXIT_COVEY))
+        elif attempt.slots is not None:
             yield from _launch(job, attempt)
+        elif not attempt.requested and now >= attempt.not_before:
+            yield from _queue(job, attempt, state)
     for attempt in job.attempts[-2:]:
         if job.outcome is not None or attempt is not job.attempts[-1]:
-            yield from _release(job, attempt)
+            yield from release(job, attempt)
 
 
-def _send(job: Job, attempt: Attempt, verb: str, data: Command, cause: str | None) -> Send:
+def send(job: Job, attempt: Attempt, verb: str, data: Command, cause: str | None) -> Send:
+    """A command whose id follows from the attempt, so that it is only ever sent once."""
     return Send(f"{job.holding(attempt)}-{verb}", job.id, data, cause)
 
 
-def _queue(job: Job, attempt: Attempt, jobs: dict[str, Job], now: float) -> Decisions:
-    if attempt.requested or now < attempt.not_before:
+def _data_moved(job: Job, attempt: Attempt, state: DriverState) -> Reason | None:
+    if attempt.resolved is None or job.spec.near is None:
+        return None
+    change = ownership.change(
+        attempt.resolved.partitions, ownership.holders(state.nodes, job.spec.near)
+    )
+    return Reason(verdicts.DATA_MOVED, f"in {job.spec.near}, {change}") if change else None
+
+
+def _queue(job: Job, attempt: Attempt, state: DriverState) -> Decisions:
+    if job.after and blockers(job, state.jobs):
+        if end := doomed(job, state.jobs):
+            yield end
         return
-    if blocking := blockers(job, jobs):
-        for other in blocking:
-            if other.outcome is not None:
-                message = (
-                    f"it was to run after job {other.id}, which ended as {other.outcome.state}"
-                )
-                reason = Reason("dependency_failed", message)
-                ended = event(JobCancelled, job, attempt=1, exit_code=EXIT_CANCELLED, reason=reason)
-                yield Emit(job.id, ended, other.step)
-                break
-        return
-    spec, earlier = job.spec, job.attempts[:-1]
-    limit = spec.time_limit
-    request = RequestAllocation(
-        allocation=job.holding(attempt),
-        count=job.size,
-        resources=spec.resources,
-        per_node=spec.per_node,
-        nodes=spec.nodes,
-        racks=spec.racks,
-        strict=spec.strict,
+    if (dataset := job.spec.near) is not None and attempt.resolved is None:
+        if not (held := ownership.holders(state.nodes, dataset)):
+            return
+        owners = ownership.assign(held)
+        folders = {node: held[node].path for node in owners}
+        found = {"attempt": attempt.number, "partitions": owners, "folders": folders}
+        yield Emit(job.id, event(JobResolved, job, **found), job.step)
+    earlier = job.attempts[:-1]
+    request = allocation_request(
+        job,
+        attempt,
+        avoid=sorted({tried.failure.node for tried in earlier if tried.failure}),
+        replaces=job.holding(earlier[-1]) if earlier and not earlier[-1].released else None,
+    )
+    yield send(job, attempt, "allocate", request, job.step)
+
+
+def allocation_request(job: Job, attempt: Attempt, **fields: Any) -> RequestAllocation:
+    """What an attempt asks of the scheduler. `fields` add to it, or override it."""
+    spec, parts = job.spec, roles.parts(job.spec, attempt.resolved)
+    asked: dict[str, Any] = {"nodes": spec.nodes, "racks": spec.racks, "strict": spec.strict}
+    if len(parts) == 1 and parts[0].node is None:
+        asked |= {
+            "count": parts[0].copies,
+            "resources": parts[0].resources,
+            "per_node": parts[0].per_node,
+        }
+    else:
+        asked["groups"] = [
+            Group(one.copies, one.resources, one.per_node, one.node) for one in parts
+        ]
+    if spec.time_limit is not None:
+        asked["time_limit"] = min(seconds(spec.time_limit) + seconds(spec.grace), MOST_SECONDS)
+    return RequestAllocation(
+        job.holding(attempt),
         runtime=spec.runtime,
         topology=spec.topology,
         priority=spec.priority,
-        time_limit=None
-        if limit is None
-        else min(seconds(limit) + seconds(spec.grace), MOST_SECONDS),
-        avoid=sorted({tried.failure.node for tried in earlier if tried.failure}),
-        replaces=job.holding(earlier[-1]) if earlier and not earlier[-1].released else None,
-        age=job.age,
-        signature=wire.digest(msgspec.json.encode((spec.command, spec.cwd))),
+        signature=wire.digest(msgspec.json.encode((parts[0].command, spec.cwd))),
+        **{"age": job.age, **asked, **fields},
     )
-    yield _send(job, attempt, "allocate", request, job.step)
 
 
 def _launch(job: Job, attempt: Attempt) -> Decisions:
     if attempt.ports is None and (needed := launch.ports_needed(job.spec, attempt.slots or [])):
         if not attempt.ports_requested:
             acquire = AcquirePorts(job.holding(attempt), needed)
-            yield _send(job, attempt, "lease", acquire, attempt.news)
+            yield send(job, attempt, "lease", acquire, attempt.news)
+        return
+    start = launch.start_command(job, attempt)
+    if attempt.size > 1 and (size := len(msgspec.json.encode(start))) > limits.LAUNCH_BYTES:
+        message = (
+            f"its processes' commands and variables take {size:,} bytes, and the limit is "
+            f"{limits.LAUNCH_BYTES:,}. Use fewer processes."
+        )
+        yield _conclude(job, attempt, Verdict(Reason(Code.LIMIT, message), EXIT_COVEY))
     else:
-        yield _send(job, attempt, "start", launch.start_command(job, attempt), attempt.news)
+        yield send(job, attempt, "start", start, attempt.news)
 
 
-def _supervise(job: Job, attempt: Attempt, now: float) -> Decisions:
-    if attempt.started is None and len(attempt.pids) == job.size:
+def _supervise(job: Job, attempt: Attempt, state: DriverState, now: float) -> Decisions:
+    if attempt.started is None and len(attempt.pids) == attempt.size:
         yield Emit(job.id, event(JobStarted, job, attempt=attempt.number), attempt.news)
-    if len(attempt.exits) == job.size:
-        yield _conclude(job, attempt)
-    elif attempt.stopping is None and (reason := _stop_reason(job, attempt, now)):
+    if len(attempt.exits) == attempt.size:
+        yield _conclude(job, attempt, verdicts.judge(job, attempt))
+    elif attempt.stopping is None and (reason := _stop_reason(job, attempt, state, now)):
         running: dict[str, list[str]] = {}
         for rank, slot in enumerate(attempt.slots or ()):
             if rank not in attempt.exits:
                 running.setdefault(slot.node, []).append(job.process(attempt, rank))
-        cause = attempt.news if attempt.first_failed is not None else job.step
-        yield _send(job, attempt, "stop", StopProcesses(running, reason=reason), cause)
+        cause = attempt.news if attempt.exits and not job.cancelling else job.step
+        yield send(job, attempt, "stop", StopProcesses(running, reason=reason), cause)
 
 
-def _stop_reason(job: Job, attempt: Attempt, now: float) -> Reason | None:
+def _stop_reason(job: Job, attempt: Attempt, state: DriverState, now: float) -> Reason | None:
     if job.cancelling:
-        return _CANCELLED
+        return CANCELLED
+    if verdicts.decided(job, attempt):
+        return _FINISHED
     if attempt.first_failed is not None:
         return verdicts.blame(job, attempt, attempt.first_failed).reason
     if (limit := deadline(job)) is not None and now >= limit:
         allowed = format_duration(seconds(job.spec.time_limit or 0))
         return Reason(verdicts.TIME_LIMIT, f"it ran past its time limit of {allowed}")
-    return None
+    return _data_moved(job, attempt, state)
 
 
-def _conclude(job: Job, attempt: Attempt) -> Emit:
+def _conclude(job: Job, attempt: Attempt, verdict: Verdict | None) -> Emit:
     number = attempt.number
     data: JobEvent
     if job.cancelling:
-        data = event(JobCancelled, job, attempt=number, exit_code=EXIT_CANCELLED, reason=_CANCELLED)
+        data = event(JobCancelled, job, attempt=number, exit_code=EXIT_CANCELLED, reason=CANCELLED)
         return Emit(job.id, data, attempt.news if attempt.launched else job.step)
-    verdict = verdicts.judge(job, attempt)
     if verdict is None:
         data = event(JobSucceeded, job, attempt=number, exit_code=0)
     else:
@@ -171,8 +219,9 @@ def _conclude(job: Job, attempt: Attempt) -> Emit:
     return Emit(job.id, data, attempt.news)
 
 
-def _release(job: Job, attempt: Attempt) -> Decisions:
+def release(job: Job, attempt: Attempt) -> Decisions:
+    """Give back all that an attempt has asked for."""
     if attempt.requested and not attempt.released:
-        yield _send(job, attempt, "free", ReleaseAllocation(job.holding(attempt)), job.step)
+        yield send(job, attempt, "free", ReleaseAllocation(job.holding(attempt)), job.step)
     if attempt.ports_requested and not attempt.ports_released:
-        yield _send(job, attempt, "unlease", ReleasePorts(job.holding(attempt)), job.step)
+        yield send(job, attempt, "unlease", ReleasePorts(job.holding(attempt)), job.step)

@@ -6,13 +6,16 @@ from covey_schemas.base import Reason
 from covey_schemas.errors import Code
 from covey_schemas.jobs import EXIT_COVEY, EXIT_TIME_LIMIT, Failure
 from covey_schemas.processes import Exit
+from covey_services.job_driver import roles
 from covey_services.job_driver.state import Attempt, Job
 
 TIME_LIMIT = "time_limit"
 NODE_LOST = "node_lost"
 NOT_STARTED = "not_started"
+DATA_MOVED = "data_moved"
 
-_MOST_FALSE_STARTS = 10
+_STOP_CODES = {TIME_LIMIT: EXIT_TIME_LIMIT, DATA_MOVED: EXIT_COVEY}
+_FREE_RETRIES = {NOT_STARTED: 10, DATA_MOVED: 10}
 _LONGEST_DELAY = 60
 _PASSING = (Code.NODE_UNAVAILABLE, Code.EXHAUSTED)
 
@@ -30,16 +33,32 @@ def is_failure(end: Exit) -> bool:
     return end.cause != "stopped" and (end.exit_code != 0 or end.cause != "exit")
 
 
+def _succeeded(end: Exit | None) -> bool:
+    return end is not None and end.cause == "exit" and end.exit_code == 0
+
+
+def decided(job: Job, attempt: Attempt) -> bool:
+    """Whether only some roles decide, and all their processes have succeeded."""
+    if not attempt.exits or (deciding := roles.deciding(job.spec)) is None:
+        return False
+    ranks = enumerate(roles.by_rank(job.spec, attempt.resolved))
+    return all(_succeeded(attempt.exits.get(rank)) for rank, part in ranks if part.role in deciding)
+
+
 def judge(job: Job, attempt: Attempt) -> Verdict | None:
     """The verdict on an attempt that has nothing left running. None if it succeeded."""
     if (refusal := attempt.refusal) is not None:
         code = NOT_STARTED if refusal.code in _PASSING else refusal.code
         return Verdict(Reason(code, refusal.message), EXIT_COVEY)
     ends = attempt.exits
-    if all(end.cause == "exit" and end.exit_code == 0 for end in ends.values()):
+    if all(map(_succeeded, ends.values())) or decided(job, attempt):
         return None
-    if attempt.stopping is not None and attempt.stopping.code == TIME_LIMIT:
-        return Verdict(attempt.stopping, EXIT_TIME_LIMIT)
+    stopping = attempt.stopping
+    if stopping is not None and stopping.code in _STOP_CODES:
+        return Verdict(stopping, _STOP_CODES[stopping.code])
+    for fatal, end in ends.items():
+        if end.exit_code in job.spec.fatal_codes and end.cause == "exit":
+            return blame(job, attempt, fatal)
     # A lost node is noticed long after its peers have crashed for want of it.
     lost = next((rank for rank, end in ends.items() if end.cause == "lost"), None)
     rank = lost if lost is not None else attempt.first_failed
@@ -51,7 +70,9 @@ def judge(job: Job, attempt: Attempt) -> Verdict | None:
 def blame(job: Job, attempt: Attempt, rank: int) -> Verdict:
     """The verdict that names one process."""
     end, node = attempt.exits[rank], (attempt.slots or [])[rank].node
-    who = f"rank {rank} on {node}" if job.size > 1 else f"the process on {node}"
+    who = f"rank {rank} on {node}" if attempt.size > 1 else f"the process on {node}"
+    if job.spec.roles or job.spec.near:
+        who = f"rank {rank} ({roles.by_rank(job.spec, attempt.resolved)[rank].role}) on {node}"
     failure = Failure(rank, node, end.id, end.exit_code, end.signal)
     detail = f": {end.message}" if end.message else ""
     if end.cause in ("lost", "stopped"):
@@ -59,7 +80,7 @@ def blame(job: Job, attempt: Attempt, rank: int) -> Verdict:
     if end.cause == "oom":
         reason = Reason("oom", f"{who} ran out of memory{detail}")
     elif end.cause == "start_failed":
-        prefix = f"rank {rank} could not start" if job.size > 1 else "it could not start"
+        prefix = f"rank {rank} could not start" if attempt.size > 1 else "it could not start"
         reason = Reason("start_failed", prefix + detail)
     elif end.signal:
         reason = Reason("exit", f"{who} was killed by {end.signal}")
@@ -70,18 +91,21 @@ def blame(job: Job, attempt: Attempt, rank: int) -> Verdict:
 
 def retry_delay(job: Job, verdict: Verdict) -> float | None:
     """Seconds until the next attempt: none at first, then 1, 2, 4 and so on. None for no retry."""
-    codes = [attempt.reason.code for attempt in job.attempts if attempt.reason]
-    codes.append(verdict.reason.code)
-    false_starts, losses = codes.count(NOT_STARTED), codes.count(NODE_LOST)
-    spent = len(codes) - false_starts - min(losses, job.spec.node_retries)
-    if verdict.reason.code == NOT_STARTED:
-        allowed, so_far = false_starts <= _MOST_FALSE_STARTS, false_starts
-    elif verdict.failure is None:
+    code, failure, spec = verdict.reason.code, verdict.failure, job.spec
+    codes = [*(attempt.reason.code for attempt in job.attempts if attempt.reason), code]
+    if code in _FREE_RETRIES:
+        return backoff(codes.count(code), _FREE_RETRIES[code])
+    if failure is None or (code == "exit" and failure.exit_code in spec.fatal_codes):
         return None
-    elif verdict.reason.code == NODE_LOST and losses <= job.spec.node_retries:
+    losses = codes.count(NODE_LOST)
+    if code == NODE_LOST and losses <= spec.node_retries:
         return 0
-    else:
-        allowed, so_far = spent <= job.spec.retries, spent
-    if not allowed:
+    free = sum(one in _FREE_RETRIES for one in codes) + min(losses, spec.node_retries)
+    return backoff(len(codes) - free, spec.retries)
+
+
+def backoff(failures: int, allowed: int) -> float | None:
+    """The pause after so many failures, or None if they are more than allowed."""
+    if failures > allowed:
         return None
-    return 0 if so_far == 1 else min(1 << min(so_far - 2, 16), _LONGEST_DELAY)
+    return 0 if failures == 1 else min(1 << min(failures - 2, 16), _LONGEST_DELAY)

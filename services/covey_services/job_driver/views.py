@@ -6,7 +6,8 @@ from covey_schemas.base import Reason
 from covey_schemas.errors import Code, Rejected
 from covey_schemas.jobs import AttemptView, JobState, JobView, ListJobs, ProcessView
 from covey_schemas.units import format_duration
-from covey_services.job_driver import launch, steps
+from covey_services import ownership
+from covey_services.job_driver import launch, roles, steps
 from covey_services.job_driver.state import Attempt, Job
 
 _EARLIER_SHOWN = 20
@@ -26,6 +27,7 @@ def view(job: Job, jobs: dict[str, Job], number: int | None = None) -> JobView:
     if number is not None and number > latest.number:
         message = f"job {job.id} has no attempt {number}: its latest is {latest.number}."
         raise Rejected(Code.NOT_FOUND, message)
+    parts = roles.parts(spec, latest.resolved)
     phase, reason = _phase(job, latest, jobs)
     return JobView(
         job=job.id,
@@ -37,8 +39,8 @@ def view(job: Job, jobs: dict[str, Job], number: int | None = None) -> JobView:
         exit_code=outcome.exit_code if outcome else None,
         reason=reason,
         failure=outcome.failure if outcome else None,
-        command=spec.command,
-        replicas=job.size,
+        command=spec.command or next(role.command or [] for role in spec.roles.values()),
+        replicas=latest.size or sum(part.copies for part in parts),
         resources=msgspec.structs.asdict(spec.resources),
         priority=spec.priority,
         labels=spec.labels,
@@ -93,6 +95,8 @@ def _phase(job: Job, attempt: Attempt, jobs: dict[str, Job]) -> tuple[str, Reaso
     if blocking := steps.blockers(job, jobs):
         names = ", ".join(other.id for other in blocking)
         return "blocked", Reason("dependency", f"it runs once job {names} has succeeded")
+    if job.spec.near and attempt.resolved is None:
+        return "blocked", Reason("no_data", ownership.nobody_holds(job.spec.near))
     return "submitted", None
 
 
@@ -100,6 +104,7 @@ def _processes(job: Job, attempt: Attempt) -> list[ProcessView]:
     if not attempt.launched or attempt.refusal is not None:
         return []
     ports = launch.own_ports(job.spec, attempt)
+    parts = roles.by_rank(job.spec, attempt.resolved)
     views = []
     for rank, slot in enumerate(attempt.slots or ()):
         end, pid = attempt.exits.get(rank), attempt.pids.get(rank)
@@ -111,7 +116,7 @@ def _processes(job: Job, attempt: Attempt) -> list[ProcessView]:
             ProcessView(
                 id=job.process(attempt, rank),
                 rank=rank,
-                role=launch.WORKER,
+                role=parts[rank].role,
                 node=slot.node,
                 address=attempt.addresses.get(slot.node),
                 pid=pid,

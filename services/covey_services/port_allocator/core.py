@@ -2,122 +2,107 @@
 
 import itertools
 import zlib
+from collections import Counter
 
+from msgspec import structs
+
+from covey_schemas import limits
 from covey_schemas.base import PORT_ALLOCATOR, Reason
-from covey_schemas.cluster import CommandRejected
-from covey_schemas.envelopes import Fact, Request
+from covey_schemas.envelopes import Request
 from covey_schemas.errors import Code, Rejected
-from covey_schemas.nodes import NodeJoined, NodeLeft, NodeLost
+from covey_schemas.jobs import CHIEF, WORKER
 from covey_schemas.ports import (
     AcquirePorts,
+    ClusterResolved,
+    CreatePool,
+    DestroyPool,
     LeaseView,
     ListPorts,
+    PoolCreated,
+    PoolDestroyed,
+    PoolView,
     PortsAcquired,
-    PortsProbed,
     PortsReleased,
     PortsReserved,
     PortsView,
     Probe,
     ReleasePorts,
+    ResolveCluster,
+    endpoint,
 )
 from covey_schemas.units import plural
-from covey_services import roster
-from covey_services.alarms import Alarms
+from covey_services import ownership, roster
 from covey_services.core import (
     Answer,
-    Core,
     Decisions,
     Emit,
     Tell,
     answers,
-    folds,
     handles,
     reject,
     subject_of,
 )
-from covey_services.port_allocator.state import AllocatorState, Lease
+from covey_services.port_allocator.history import LeaseHistory
+from covey_services.port_allocator.state import Lease
 
 PROBE_SECONDS = 60
 """How long a node has to answer a bind test."""
 
 
-class PortAllocator(Core):
+class PortAllocator(LeaseHistory):
     """A lease is reserved, tested on its nodes in rounds until no port is busy, and then held."""
 
     NAME = PORT_ALLOCATOR
-    STATE = AllocatorState
-    state: AllocatorState
 
-    def __init__(self, state: AllocatorState | None = None) -> None:
-        self.state = state or AllocatorState()
-        self._changed = dict.fromkeys(self.state.leases)
-        self._probed: dict[str, dict[str, tuple[int, str]]] = {}
-        self._alarms = Alarms()
-        self._taken: dict[str, set[int]] = {}
-        self._on_node: dict[str, dict[str, None]] = {}
-        for lease in self.state.leases.values():
-            self._index(lease.reservation)
+    @handles(CreatePool)
+    def _create(self, data: CreatePool, request: Request, now: float) -> Decisions:
+        created = PoolCreated(data.pool, data.first, data.count)
+        if (known := self.state.pools.get(data.pool, created)) != created:
+            raise Rejected(
+                Code.EXISTS,
+                f"the pool {data.pool} already has {known.count} ports from {known.first}. "
+                "Destroy it, or use another name.",
+            )
+        if data.pool not in self.state.pools and len(self.state.pools) >= limits.POOLS:
+            raise Rejected(Code.LIMIT, f"{limits.POOLS} pools is the limit. Destroy one.")
+        yield Answer(request.ticket, data.pool, created)
 
-    def _index(self, reservation: PortsReserved) -> None:
-        for node, ports in reservation.ports.items():
-            self._taken.setdefault(reservation.hosts[node], set()).update(ports)
-            self._on_node.setdefault(node, {})[reservation.lease] = None
+    @handles(DestroyPool)
+    def _destroy(self, data: DestroyPool, request: Request, now: float) -> Decisions:
+        self._pool(data.pool)
+        leases = self.state.leases
+        if names := [name for name in leases if leases[name].reservation.pool == data.pool]:
+            message = f"the pool {data.pool} has {plural(len(names), 'lease')}, such as {names[0]}."
+            raise Rejected(Code.IN_USE, f"{message} Release them first.")
+        yield Answer(request.ticket, data.pool, PoolDestroyed(data.pool))
 
-    def _unindex(self, reservation: PortsReserved) -> None:
-        for node, ports in reservation.ports.items():
-            self._taken[reservation.hosts[node]].difference_update(ports)
-            del self._on_node[node][reservation.lease]
+    def _pool(self, name: str) -> PoolCreated:
+        if name not in self.state.pools:
+            raise Rejected(Code.NOT_FOUND, f"there is no pool {name}. Send pool.create first.")
+        return self.state.pools[name]
 
-    @folds(NodeJoined)
-    def _joined(self, data: NodeJoined, fact: Fact) -> None:
-        roster.enrol(self.state.nodes, data, fact.id)
-        self._changed.update(self._on_node.get(data.node, {}))
-
-    @folds(NodeLeft, NodeLost)
-    def _gone(self, data: NodeLeft | NodeLost, fact: Fact) -> None:
-        if roster.update(self.state.nodes, data):
-            self._changed.update(self._on_node.get(data.node, {}))
-
-    @folds(PortsReserved)
-    def _reserved(self, data: PortsReserved, fact: Fact) -> None:
-        if (before := self.state.leases.get(data.lease)) is not None:
-            self._unindex(before.reservation)
-        self.state.leases[data.lease] = Lease(data, fact.time)
-        self._index(data)
-        self._changed[data.lease] = None
-
-    @folds(PortsProbed)
-    def _tested(self, data: PortsProbed, fact: Fact) -> None:
-        lease = self.state.leases.get(data.lease)
-        if lease is None or lease.held or data.node not in lease.reservation.ports:
-            return
-        if (data.request, data.round) == (lease.reservation.request, lease.reservation.round):
-            lease.busy.setdefault(data.node, data.busy)
-            self._changed[data.lease] = None
-
-    @folds(PortsAcquired)
-    def _acquired(self, data: PortsAcquired, fact: Fact) -> None:
-        if (lease := self.state.leases.get(data.lease)) is not None:
-            lease.held, lease.busy = True, {}
-
-    @folds(PortsReleased)
-    def _released(self, data: PortsReleased, fact: Fact) -> None:
-        if (lease := self.state.leases.pop(data.lease, None)) is not None:
-            self._unindex(lease.reservation)
-            self._changed.pop(data.lease, None)
-            self._probed.pop(data.lease, None)
-            self._alarms.cancel(data.lease)
-
-    @handles(AcquirePorts)
-    def _acquire(self, data: AcquirePorts, request: Request, now: float) -> Decisions:
+    @handles(AcquirePorts, ResolveCluster)
+    def _acquire(
+        self, data: AcquirePorts | ResolveCluster, request: Request, now: float
+    ) -> Decisions:
         if (lease := self.state.leases.get(data.lease)) is not None:
             if lease.reservation.request == request.ticket and not lease.held:
                 return
             message = f"the lease {data.lease} already exists. Release it, or use another name."
             raise Rejected(Code.EXISTS, message)
-        ports: dict[str, list[int]] = {node: [] for node in data.nodes}
-        blank = PortsReserved(data.lease, request.ticket, 0, ports, {}, request.job)
-        yield Emit(subject_of(request, data.lease), self._fill(blank, data.nodes, {}))
+        owners: ownership.Owners = {}
+        if isinstance(data, AcquirePorts):
+            counts = data.nodes
+        elif owners := ownership.assign(ownership.holders(self.state.nodes, data.dataset)):
+            # The first owner has a second port, for the chief.
+            counts = {node: 1 + (index == 0) for index, node in enumerate(owners)}
+        else:
+            raise Rejected(Code.NOT_FOUND, ownership.nobody_holds(data.dataset))
+        ports: dict[str, list[int]] = {node: [] for node in counts}
+        blank = PortsReserved(
+            data.lease, request.ticket, 0, ports, {}, request.job, {}, data.pool, owners
+        )
+        yield Emit(subject_of(request, data.lease), self._fill(blank, counts, {}))
 
     def _fill(
         self, last: PortsReserved, counts: dict[str, int], busy: dict[str, list[int]]
@@ -127,15 +112,16 @@ class PortAllocator(Core):
         for node, ports in busy.items():
             if ports:
                 refused.setdefault(last.hosts[node], []).extend(ports)
+        pool = None if last.pool is None else self._pool(last.pool)
         picked: dict[str, set[int]] = {}
         chosen, hosts = {}, {}
         for node, count in counts.items():
             report = self._present(node).report
             host = hosts[node] = last.hosts.get(node) or report.host or node
             kept = [port for port in last.ports[node] if port not in busy.get(node, ())]
-            taken = self._taken.get(host, set())
+            taken = self.taken.get(host, set())
             others = picked.setdefault(host, set(refused.get(host, ())))
-            first, final = report.ports
+            first, final = (pool.first, pool.first + pool.count - 1) if pool else report.ports
             # Starting anywhere keeps two clusters on one machine out of each other's way.
             start = first + zlib.crc32(last.lease.encode()) % max(1, final - first + 1)
             candidates = itertools.chain(range(start, final + 1), range(first, start))
@@ -149,8 +135,8 @@ class PortAllocator(Core):
                     f"{len(chosen[node])} of {first}-{final} are free. "
                     "Release a lease, or widen the range.",
                 )
-        return PortsReserved(
-            last.lease, last.request, last.round + 1, chosen, hosts, last.job, refused
+        return structs.replace(
+            last, round=last.round + 1, ports=chosen, hosts=hosts, refused=refused
         )
 
     def _present(self, node: str) -> roster.Member:
@@ -172,9 +158,9 @@ class PortAllocator(Core):
         yield Answer(request.ticket, subject_of(request, data.lease), PortsReleased(data.lease))
 
     def reconcile(self, now: float) -> Decisions:
-        self._changed.update(dict.fromkeys(self._alarms.due(now)))
-        while self._changed:
-            batch, self._changed = self._changed, {}
+        self.changed.update(dict.fromkeys(self.alarms.due(now)))
+        while self.changed:
+            batch, self.changed = self.changed, {}
             for name in batch:
                 if (lease := self.state.leases.get(name)) is None:
                     continue
@@ -197,7 +183,7 @@ class PortAllocator(Core):
         if lease.held:
             return
         if silent := [node for node in members if node not in lease.busy]:
-            sent = self._probed.setdefault(name, {})
+            sent = self.probed.setdefault(name, {})
             for node in silent:
                 if sent.get(node) != (reservation.round, members[node].join):
                     sent[node] = reservation.round, members[node].join
@@ -205,36 +191,38 @@ class PortAllocator(Core):
                     yield Tell(
                         node, Probe(name, reservation.request, reservation.round, ports, subject)
                     )
-                    self._alarms.set(name, now + PROBE_SECONDS)
-                elif not self._alarms.is_set(name):
+                    self.alarms.set(name, now + PROBE_SECONDS)
+                elif not self.alarms.is_set(name):
                     message = f"node {node} did not test its ports within {PROBE_SECONDS} s."
                     raise Rejected(Code.NODE_UNAVAILABLE, message)
         elif any(lease.busy.values()):
             counts = {node: len(ports) for node, ports in reservation.ports.items()}
             yield Emit(subject, self._fill(reservation, counts, lease.busy))
         else:
-            self._alarms.cancel(name)
-            self._probed.pop(name, None)
-            yield Answer(reservation.request, subject, PortsAcquired(name, reservation.ports))
+            yield Answer(reservation.request, subject, self._grant(reservation))
 
-    @folds(CommandRejected)
-    def _withdrawn(self, data: CommandRejected, fact: Fact) -> None:
-        """A lease whose request was refused holds nothing, even if its release never follows."""
-        command = fact.request and fact.request.data
-        lease = self.state.leases.get(command.lease) if isinstance(command, AcquirePorts) else None
-        if lease is not None and lease.reservation.request == fact.ticket and not lease.held:
-            self._released(PortsReleased(lease.reservation.lease), fact)
+    def _grant(self, reservation: PortsReserved) -> PortsAcquired | ClusterResolved:
+        if not reservation.partitions:
+            return PortsAcquired(reservation.lease, reservation.ports)
+        endpoints = [
+            [endpoint(self.state.nodes[node].report.address, port) for port in ports]
+            for node, ports in reservation.ports.items()
+        ]
+        cluster = {CHIEF: endpoints[0][1:], WORKER: [own[0] for own in endpoints]}
+        return ClusterResolved(reservation.lease, cluster, reservation.partitions)
 
     def wake_at(self) -> float | None:
-        return self._alarms.next()
+        return self.alarms.next()
 
     @answers(ListPorts)
     def ports(self, query: ListPorts, now: float = 0) -> PortsView:
-        """Every lease."""
+        """Every lease and pool."""
+        leases, leased = [], Counter[str | None]()
+        for name, lease in self.state.leases.items():
+            held, state = lease.reservation, "held" if lease.held else "testing"
+            leases.append(LeaseView(name, state, held.job, held.ports, held.pool))
+            leased[held.pool] += sum(map(len, held.ports.values()))
+        pools = sorted(self.state.pools.items())
         return PortsView(
-            [
-                LeaseView(name, "held" if lease.held else "testing", held.job, held.ports)
-                for name, lease in self.state.leases.items()
-                for held in [lease.reservation]
-            ]
+            leases, [PoolView(name, p.first, p.count, leased[name]) for name, p in pools]
         )

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from covey_schemas.ports import PortsReserved
+from covey_schemas.ports import PoolCreated, PortsReserved
 from covey_services.roster import Member
 
 
@@ -19,7 +19,8 @@ class Lease(Struct, omit_defaults=True):
 
 
 class AllocatorState(Struct):
-    """Nodes and leases by name."""
+    """Nodes, leases and pools by name."""
 
     nodes: dict[str, Member] = {}
     leases: dict[str, Lease] = {}
+    pools: dict[str, PoolCreated] = {}

@@ -226,7 +226,7 @@ def _launches(node: str, processes: Iterable[Process]) -> Decisions:
         if (unstarted := process.unstarted) is not None:
             if unstarted.cause not in orders:
                 shared = unstarted.cause, process.job, unstarted.sealed_env, unstarted.env
-                orders[unstarted.cause] = Launch([], *shared)
+                orders[unstarted.cause] = Launch([], *shared, unstarted.bundle)
             spec = unstarted.spec
             spec = spec if spec.id else structs.replace(spec, id=process.id)
             orders[unstarted.cause].processes.append(spec)

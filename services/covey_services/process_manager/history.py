@@ -103,7 +103,7 @@ class ProcessHistory(Core):
             return
         ids = {node: iter(names) for node, names in data.processes.items()}
         for spec in command.processes:
-            unstarted = Unstarted(spec, command.sealed_env, command.env, fact.id)
+            unstarted = Unstarted(spec, command.sealed_env, command.env, fact.id, command.bundle)
             process = Process(next(ids[spec.node]), spec.node, fact.request.job, unstarted)
             self.state.processes[process.id] = process
             self._index(process)

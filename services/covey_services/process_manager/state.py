@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from covey_schemas.nodes import NodeJoined
-from covey_schemas.processes import Exit, ProcessSpec, StopProcesses
+from covey_schemas.processes import Bundle, Exit, ProcessSpec, StopProcesses
 
 
 class Node(Struct, omit_defaults=True):
@@ -36,6 +36,7 @@ class Unstarted(Struct, frozen=True):
     sealed_env: bytes | None
     env: dict[str, str]
     cause: str
+    bundle: Bundle | None = None
 
 
 class Process(Struct, omit_defaults=True):
