@@ -177,9 +177,10 @@ class Reader:
             asked, cursors = cursors, []
             for cursor, chunk in zip(asked, chunks, strict=True):
                 if chunk.missing:
-                    if waits:
+                    if waits and not chunk.ended:
                         cursors.append(Cursor(cursor.process, cursor.stream, cursor.offset))
-                    pruned = pruned or not waits
+                    else:
+                        pruned = True
                     continue
                 reached = chunk.offset + len(chunk.data)
                 first_size = ends.setdefault((cursor.process, cursor.stream), chunk.size)
@@ -192,8 +193,8 @@ class Reader:
             if cursors and not any(chunk.data or chunk.ended for chunk in chunks):
                 await asyncio.sleep(0.02)
         if pruned and any(process.pid for process in processes):
-            job = self._watch.view.job
-            await self._news.put(Gap(f"job {job}: node {node} no longer has its output."))
+            message = f"node {node} no longer has its output: a file was moved, deleted or pruned."
+            await self._news.put(Gap(f"job {self._watch.view.job}: {message}"))
 
 
 async def _together(work: Iterable[Coroutine[Any, Any, object]]) -> None:

@@ -2,12 +2,14 @@
 
 import getpass
 import os
+import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict, runtime_checkable
 
 import msgspec
 
+from covey_schemas import umask
 from covey_schemas.allocations import Topology
 from covey_schemas.errors import UsageError
 from covey_schemas.jobs import Framework, SubmitJob
@@ -19,6 +21,15 @@ from covey_schemas.validation import convert, nearest
 StrPath = str | os.PathLike[str]
 CommandLine = str | Sequence[StrPath | int]
 """A program and its arguments, or one string for `sh -c`."""
+
+
+@runtime_checkable
+class JobHandle(Protocol):
+    """A `Job` or an `AsyncJob`."""
+
+    id: str
+
+    def cancel(self) -> object: ...
 
 
 class JobOptions(TypedDict, total=False):
@@ -43,7 +54,7 @@ class JobOptions(TypedDict, total=False):
     runtime: str | None
     topology: Topology
     priority: int
-    after: Sequence[str]
+    after: str | int | JobHandle | Sequence[str | int | JobHandle]
     framework: Framework | None
     ports: int
     retries: int
@@ -60,6 +71,9 @@ class JobOptions(TypedDict, total=False):
 _LISTS = {"command", "nodes", "racks", "after", "gpu_models"}
 _TEXT_TABLES = {"env", "labels"}
 _TEXTS = {"job", "name", "cwd", "output"}
+_PLACEHOLDERS = ("{job}", "{attempt}", "{rank}")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[0-9]*[AaJjNnstux]")
+_SLURM_PLACEHOLDERS = {"j": "{job}", "J": "{job}", "A": "{job}", "t": "{rank}"}
 
 
 def describe_job(
@@ -75,6 +89,7 @@ def describe_job(
     given = _tidy({"command": command, **options})
     resources = {name: given.pop(name) for name in Resources.__struct_fields__ if name in given}
     spec = convert(_overlay(_overlay(fields, given), {"resources": resources}), SubmitJob)
+    _check_output(spec.output or "")
     spec = msgspec.structs.replace(spec, user=spec.user or _user(), cwd=_absolute(spec.cwd))
     try:
         # Variables are sealed as bytes, so they alone need not be text.
@@ -85,12 +100,26 @@ def describe_job(
 
 
 def seal_job(spec: SubmitJob, key: bytes) -> SubmitJob:
-    """`spec` with this process's environment and its own `env` readable only by the cluster."""
+    """`spec` with this process's environment and umask, and its own `env`, sealed."""
     from covey_schemas.sealing import seal
 
     added = {"PWD": spec.cwd, **spec.env} if spec.cwd else spec.env
     environment = dict(os.environb) | {os.fsencode(k): os.fsencode(v) for k, v in added.items()}
+    environment[umask.VARIABLE] = umask.own()
     return msgspec.structs.replace(spec, env={}, sealed_env=seal(environment, key))
+
+
+def _check_output(path: str) -> None:
+    for found in _PLACEHOLDER.findall(path):
+        if found in _PLACEHOLDERS:
+            continue
+        slurm = found.startswith("%")
+        if slurm and found[-1] in _SLURM_PLACEHOLDERS:
+            remedy = f"Write `{_SLURM_PLACEHOLDERS[found[-1]]}`."
+        else:
+            remedy = nearest(found, _PLACEHOLDERS)
+        whose = "Slurm's placeholder, not covey's" if slurm else "not a placeholder"
+        raise UsageError(f"output: `{found[:64]}` is {whose}. {remedy}")
 
 
 def _overlay(below: Any, above: Any) -> Any:
@@ -110,7 +139,10 @@ def _tidy(fields: Mapping[str, Any]) -> dict[str, Any]:
         if name == "command" and isinstance(value, str):
             value = ["sh", "-c", value] if value.strip() else [""]
         elif name in _LISTS:
-            value = list(map(_text, value if isinstance(value, list | tuple) else [value]))
+            items = value if isinstance(value, list | tuple) else [value]
+            if name == "after":
+                items = [item.id if isinstance(item, JobHandle) else item for item in items]
+            value = list(map(_text, items))
         elif name in _TEXTS:
             value = _text(value)
         elif isinstance(value, Resources):

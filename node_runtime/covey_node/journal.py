@@ -85,17 +85,22 @@ class Journal:
             try:
                 header = msgspec.json.decode(file.readline(), type=_Header)
             except msgspec.DecodeError:
-                header = _Header(FORMAT, boot_id())
+                header = _Header(FORMAT)
             if header.format != FORMAT:
                 raise CoveyError(
                     f"{self._path} has format {header.format}, and this release reads {FORMAT}. "
                     "Run the release that wrote it, or remove the file if no process is running."
                 )
-            self.rebooted = header.boot != boot_id()
+            same_boot = header.boot == boot_id()
+            self.rebooted = bool(header.boot) and not same_boot
             for line in file:
                 # A kill or a full disk can cut a line short.
                 with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                    self._keep(decode(line))
+                    entry = decode(line)
+                    if not same_boot:
+                        # Ticks start again at each boot, so this could match a stranger.
+                        entry.born = 0
+                    self._keep(entry)
 
     def _rewrite(self) -> None:
         try:

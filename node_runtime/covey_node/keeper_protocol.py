@@ -60,6 +60,8 @@ class Entry(Struct, omit_defaults=True, gc=False):
     """The user's own output file, of which this process's part is from `first` to `last`."""
     first: int = 0
     last: int | None = None
+    written: list[str] = []
+    """The streams that had output in the node's own files at its end."""
     end: End | None = None
     logged: bool = False
     """The broker has confirmed the news of its end."""

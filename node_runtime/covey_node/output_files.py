@@ -27,17 +27,22 @@ class Source(Struct, frozen=True):
     known: bool = True
     first: int = 0
     last: int | None = None
+    expected: bool = False
+    """If the file is not there, the output is missing, and not just empty."""
 
 
 def locate(folder: Path, cursor: Cursor, entry: Entry | None) -> Source:
     own = output_path(folder, cursor.process, cursor.stream)
     if entry is None:
-        return Source(own, ended=False, known=False)
+        # An empty stream leaves no file, so the other one tells whether the process was here.
+        other = "stderr" if cursor.stream == "stdout" else "stdout"
+        was_here = os.path.exists(output_path(folder, cursor.process, other))
+        return Source(own, ended=False, known=False, expected=not was_here)
     ended = entry.end is not None
     if entry.output is None:
-        return Source(own, ended)
+        return Source(own, ended, expected=cursor.stream in entry.written)
     path = entry.output if cursor.stream == "stdout" else None
-    return Source(path, ended, True, entry.first, entry.last)
+    return Source(path, ended, True, entry.first, entry.last, expected=path is not None)
 
 
 def read_chunks(cursors: list[Cursor], sources: list[Source], limit: int) -> list[Chunk]:
@@ -59,7 +64,7 @@ def read_chunks(cursors: list[Cursor], sources: list[Source], limit: int) -> lis
             _read(source, offset, count),
             size or 0,
             source.ended,
-            missing=not source.known and size is None,
+            missing=source.expected and size is None,
         )
         for cursor, source, size, offset, count in zip(
             cursors, sources, sizes, offsets, wanted, strict=True

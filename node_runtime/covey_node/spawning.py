@@ -10,6 +10,7 @@ from typing import Any
 from covey_node import procfs
 from covey_node.attachments import Pipe, Terminal
 from covey_node.keeper_protocol import Entry, Plan, output_path
+from covey_schemas import umask
 
 NOT_FOUND = 127
 CANNOT_START = 126
@@ -28,7 +29,7 @@ class StartFailed(Exception):
 
 
 class Spawner:
-    """It borrows this process's directory and limits, so only one thread may run here."""
+    """It borrows this process's directory, umask and limits, so only one thread may run here."""
 
     def __init__(self, folder: Path, node: str) -> None:
         self._folder = folder
@@ -46,6 +47,9 @@ class Spawner:
             ) from None
         try:
             with ExitStack() as always, ExitStack() as on_failure:
+                env = dict(env)
+                if mask := env.pop(umask.VARIABLE, None):
+                    always.callback(os.umask, os.umask(int(mask, 8) & 0o777))
                 program = self._find(plan.command[0], env)
                 sinks = self._open_output(plan, entry, always)
                 actions, attachment = self._connect(plan, sinks, always)
@@ -77,6 +81,7 @@ class Spawner:
                 if os.stat(path).st_size:
                     # Output is pruned by its age, which counts from the end.
                     os.utime(path)
+                    entry.written.append(stream)
                 else:
                     os.unlink(path)
 

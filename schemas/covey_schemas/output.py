@@ -32,7 +32,7 @@ class Chunk(Record, frozen=True):
     size: int
     ended: bool
     missing: bool = False
-    """The node has no such process: it has not arrived yet, or its output was pruned."""
+    """The process has not arrived at the node yet, or its file was pruned or deleted."""
 
 
 class ReadOutput(Query[list[Chunk]], frozen=True):

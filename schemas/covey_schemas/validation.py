@@ -1,7 +1,7 @@
 """Checks a caller's data against a type, and words the complaint for a person."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _COMPLAINT = re.compile(r"(.*?)(?: - at (`key` in )?`\$\.?(.*)`)?", re.DOTALL)
 _UNKNOWN = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
+_STEP = re.compile(r"(\w+)|\[(\d+)\]")
 _PLAIN_WORDS = {
     f"Expected `str` matching regex {NAME_PATTERN!r}": f"expected {NAME_RULE}",
     f"Expected `str` matching regex {TEXT_PATTERN!r}": "it cannot hold a NUL character",
@@ -28,7 +29,7 @@ def convert(data: object, kind: type[T]) -> T:
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
-        raise UsageError(_reword(str(error), kind)) from None
+        raise UsageError(_reword(str(error), data, kind)) from None
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -41,7 +42,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
 
 
-def _reword(complaint: str, kind: type) -> str:
+def _reword(complaint: str, data: object, kind: type) -> str:
     match = _COMPLAINT.fullmatch(complaint)
     assert match is not None
     text, of_key, path = match[1], match[2], match[3] or ""
@@ -54,8 +55,38 @@ def _reword(complaint: str, kind: type) -> str:
         for jargon, plain in _PLAIN_WORDS.items():
             text = text.replace(jargon, plain)
         text = text[:_LONGEST]
+    if path.endswith("[...]") and (key := _key_at_fault(complaint, data, kind, path)) is not None:
+        path = f"{path.removesuffix('[...]')}[{key!r:.64}]"
+        if text.startswith("expected `str`, got") and not text.endswith("`null`"):
+            text += ". Put the value in quotes."
     where = f"a key of {path}" if of_key else path
     return f"{where}: {text}" if where else text
+
+
+def _key_at_fault(complaint: str, data: object, kind: type, path: str) -> object:
+    """msgspec hides a table's keys, so find the one whose entry alone draws the same complaint."""
+    steps = [name or int(index) for name, index in _STEP.findall(path.removesuffix("[...]"))]
+    try:
+        for alone, key in _with_one_entry(data, steps):
+            try:
+                msgspec.convert(alone, kind)
+            except msgspec.ValidationError as error:
+                if str(error) == complaint:
+                    return key
+    except (LookupError, TypeError):
+        pass
+    return None
+
+
+def _with_one_entry(data: Any, steps: list[Any]) -> Iterator[tuple[object, object]]:
+    """Copies of `data` in which the table that `steps` lead to has just one of its keys."""
+    if not steps:
+        yield from (({key: data[key]}, key) for key in data)
+        return
+    for inner, key in _with_one_entry(data[steps[0]], steps[1:]):
+        copy: Any = dict(data) if isinstance(data, Mapping) else list(data)
+        copy[steps[0]] = inner
+        yield copy, key
 
 
 def _suggest(word: str, struct: Any) -> str:
