@@ -22,10 +22,6 @@ class Outbox:
         self._start_told: set[str] = set()
         self._unconfirmed: list[Fact] = []
 
-    @property
-    def empty(self) -> bool:
-        return not (self._starts or self._exits or self._unconfirmed)
-
     def add(self, entry: Entry) -> None:
         """Tell how a process stands, whether or not that was told before."""
         if entry.pid is not None and (entry.end is None or entry.id not in self._start_told):
