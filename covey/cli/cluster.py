@@ -71,12 +71,17 @@ def up(
         down()
 
 
-def down() -> None:
-    """Stop the local cluster and the jobs on its node. The history is kept."""
+def down(
+    requeue: Annotated[
+        bool,
+        typer.Option("--requeue", help="Run its jobs again at the next start, not cancel them."),
+    ] = False,
+) -> None:
+    """Cancel the jobs on the local node, and stop the cluster. The queue and history are kept."""
     from covey.local import cluster
 
     home = access.home()
-    was_running = cluster.down(home, remark)
+    was_running = cluster.down(home, remark, requeue)
     print(f"the cluster in {home} is {'down' if was_running else 'not running'}")
 
 

@@ -20,7 +20,16 @@ from covey_schemas.errors import CoveyError
 Announce = Callable[[str], None]
 
 READY_TIMEOUT = 120.0
-OWN_FILES = {"broker", "logs", "nodes", "cluster.json", "ready", "up.lock", "supervisor.lock"}
+OWN_FILES = {
+    "broker",
+    "logs",
+    "nodes",
+    "cluster.json",
+    "ready",
+    "up.lock",
+    "supervisor.lock",
+    "drained",
+}
 
 
 def ensure_up(announce: Announce) -> None:
@@ -71,8 +80,10 @@ def up(home: Path, plan: Plan | None, announce: Announce) -> tuple[State, bool]:
             raise
 
 
-def down(home: Path, announce: Announce) -> bool:
-    """Stop the cluster and its node's jobs. Returns whether anything was running."""
+def down(home: Path, announce: Announce, requeue: bool = False) -> bool:
+    """Stop the cluster, and cancel or requeue its node's jobs. Returns whether it was running."""
+    from covey.local.winding_down import settle_jobs
+
     if not home.exists():
         return False
     with _turn(home, announce):
@@ -80,6 +91,8 @@ def down(home: Path, announce: Announce) -> bool:
         if not (state and state.supervisor.is_running()):
             _refuse_if_supervised_elsewhere(home, state)
         was_running = state is not None and state.has_processes()
+        if state is not None and was_running:
+            settle_jobs(home, state, requeue, announce)
         _stop(home)
         return was_running
 
@@ -97,6 +110,9 @@ def _turn(home: Path, announce: Announce) -> Iterator[None]:
         (home / "logs").mkdir(mode=0o700, exist_ok=True)
         with locked(home / "up.lock", lambda: announce(waiting)):
             yield
+    except CoveyError:
+        # An Unavailable is an OSError too, and no fault of the folder.
+        raise
     except OSError as error:
         raise CoveyError(
             f"cannot keep a cluster in {home}: {error}. "
@@ -170,6 +186,7 @@ def _spawn_supervisor(home: Path, plan: Plan, prefix: Path) -> subprocess.Popen[
 def _await_ready(home: Path, supervisor: Process, started: float | None) -> State:
     """`started` is when this command started the supervisor, if it did."""
     from covey.local.probe import probe
+    from covey.local.winding_down import reopen_node
 
     deadline = time.monotonic() + READY_TIMEOUT
     while True:
@@ -198,6 +215,7 @@ def _await_ready(home: Path, supervisor: Process, started: float | None) -> Stat
             elif state.plan.node and state.plan.node not in joined:
                 part, problem = "node", f"node {state.plan.node} has not joined"
             else:
+                reopen_node(home, state)
                 (home / "ready").touch(mode=0o600)
                 return state
         if time.monotonic() > deadline:

@@ -1,7 +1,7 @@
 """Asks a broker, and each service behind it, whether it is there."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -31,11 +31,11 @@ def check_broker(url: str) -> None:
         async with await Connection.open(url, "probe"):
             pass
 
-    _run(connect())
+    run_apart(connect)
 
 
 def probe(url: str, timeout: float = 1.0) -> Answers:
-    return _run(_ask_each_service(url, timeout))
+    return run_apart(lambda: _ask_each_service(url, timeout))
 
 
 async def _ask_each_service(url: str, timeout: float) -> Answers:
@@ -56,7 +56,7 @@ async def _ask_each_service(url: str, timeout: float) -> Answers:
     return Answers(f"no answer from {', '.join(silent)}" if silent else None, replies[0] or [])
 
 
-def _run(coroutine: Coroutine[Any, Any, T]) -> T:
-    """In a thread of its own, since the caller's may already be running an event loop."""
+def run_apart(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Run in a thread of its own, since the caller's may already be running an event loop."""
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, coroutine).result()
+        return pool.submit(asyncio.run, start()).result()

@@ -106,4 +106,5 @@ def test_a_broker_that_is_down_or_refuses_is_named_without_the_password(local, b
             assert f"127.0.0.1:{port}" in done.stderr
             assert "hunter2" not in done.stderr
             assert "Traceback" not in done.stderr
+            assert "COVEY_HOME" not in done.stderr
     assert local.processes() == []
