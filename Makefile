@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 # Extra arguments for pytest, as in `make test ARGS="-k retry"`.
 ARGS ?=
 
-.PHONY: demo test test-all lint lock
+.PHONY: demo test test-all lint lock spec
 
 demo: $(VENV)/.installed
 	bash examples/demo.sh
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+spec: $(VENV)/.installed
+	$(VENV)/bin/python schemas/generate.py
 
 lock: $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet uv

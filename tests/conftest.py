@@ -1,6 +1,7 @@
 """Real brokers and clusters, shared between tests because a broker takes seconds to start."""
 
 import os
+from contextlib import contextmanager
 
 import pika
 import pytest
@@ -9,6 +10,7 @@ from covey.local.broker import Broker
 from covey.local.download import fetch_rabbitmq
 from covey_schemas import keys
 from tests.harness import Cluster
+from tests.wire.conformance import check_log
 
 DURABLE_QUEUES = (keys.LOG, keys.KEY_STORE)
 
@@ -35,23 +37,36 @@ def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster") / "home") as cluster:
         cluster.covey("up", "--name", "main", "--cpus", "8", "--memory", "8GiB")
         yield cluster
+        check_log(cluster.url)
 
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    """A bare RabbitMQ with MQTT, standing for one that covey did not start."""
-    with Broker(tmp_path_factory.mktemp("broker"), fetch_rabbitmq(print)) as broker:
+    """A bare RabbitMQ whose MQTT plugin has its stock exchange: one that covey did not start."""
+    broker = Broker(tmp_path_factory.mktemp("broker"), fetch_rabbitmq(print))
+    settings = broker.folder / "rabbitmq.conf"
+    lines = settings.read_text().splitlines(keepends=True)
+    settings.write_text("".join(line for line in lines if not line.startswith("mqtt.exchange")))
+    with broker:
         yield broker
+
+
+@contextmanager
+def on_bare_broker(broker, folder):
+    """A new home on an emptied broker. Its log is checked against the spec at the end."""
+    with pika.BlockingConnection(pika.URLParameters(broker.url)) as connection:
+        channel = connection.channel()
+        for queue in DURABLE_QUEUES:
+            channel.queue_delete(queue)
+    with Cluster(folder / "home", broker.url) as cluster:
+        yield cluster
+    check_log(broker.url)
 
 
 @pytest.fixture
 def blank(broker, tmp_path_factory):
     """A new home on the bare broker, with no history and nothing started."""
-    with pika.BlockingConnection(pika.URLParameters(broker.url)) as connection:
-        channel = connection.channel()
-        for queue in DURABLE_QUEUES:
-            channel.queue_delete(queue)
-    with Cluster(tmp_path_factory.mktemp("blank") / "home", broker.url) as cluster:
+    with on_bare_broker(broker, tmp_path_factory.mktemp("blank")) as cluster:
         yield cluster
 
 

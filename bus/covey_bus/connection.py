@@ -15,6 +15,7 @@ from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.channel import Channel
 from pika.exceptions import ChannelClosedByBroker
 
+from covey_bus.properties import LongString, tolerate_deep_headers
 from covey_bus.stream_reader import StreamReader
 from covey_bus.urls import describe_failure, parameters, redact, split
 from covey_schemas import keys
@@ -27,6 +28,9 @@ _PERSISTENT = 2
 _LOCKED = 405
 _BINARY_CORRELATION = "x-correlation-id"
 _MQTT_REPLY = "x-reply-to-topic"
+_LONGEST_CORRELATION = 65535
+
+tolerate_deep_headers()
 
 
 class Delivery(Struct, gc=False):
@@ -198,18 +202,24 @@ class Connection:
         return channel
 
     async def _try_declare(self, queue: str, **options: Any) -> int:
-        """Declare on a spare channel, since a refusal closes it. Return 0 or the reply code."""
+        """Return 0, or the reply code if the queue is missing or locked."""
+        return await self._try((404, _LOCKED), Channel.queue_declare, queue, **options)
+
+    async def _try(
+        self, expected: tuple[int, ...], method: Callable[..., object], *names: str, **options: Any
+    ) -> int:
+        """Call on a spare channel, since a refusal closes it. Return 0 or an expected code."""
         channel = await self._open_channel()
         outcome = self._loop.create_future()
         channel.add_on_close_callback(lambda _, error: _resolve(outcome, error))
-        channel.queue_declare(queue, **options, callback=lambda _: _resolve(outcome, None))
+        method(channel, *names, **options, callback=lambda _: _resolve(outcome, None))
         error = await self._until(outcome, _CALL_SECONDS)
         if error is None:
             channel.close()
             return 0
         if not isinstance(error, ChannelClosedByBroker):
             raise await asyncio.shield(self.lost)
-        if error.reply_code not in (404, _LOCKED):
+        if error.reply_code not in expected:
             raise Refused(error.reply_code, error.reply_text)
         return error.reply_code
 
@@ -239,6 +249,10 @@ class Connection:
     async def bind(self, queue: str, pattern: str) -> None:
         """Route the keys that match `pattern` on covey's exchange to `queue`."""
         await self._call(self._channel.queue_bind, queue, keys.EXCHANGE, pattern)
+
+    async def forward(self, source: str, pattern: str, destination: str) -> bool:
+        """Route matching keys from one exchange to another. False if the broker forbids it."""
+        return not await self._try((403, 404), Channel.exchange_bind, destination, source, pattern)
 
     async def consume(self, queue: str, deliver: Callable[[Delivery], None]) -> None:
         """Call `deliver` for each message, in order. Nothing is acknowledged or redelivered."""
@@ -297,7 +311,8 @@ class Connection:
         reply = None
         if address and isinstance(address, str):
             binary = headers.get(_BINARY_CORRELATION)
-            reply = ReplyTo(address, binary if isinstance(binary, str | bytes) else correlation)
+            usable = isinstance(binary, str | bytes) and len(_bytes(binary)) <= _LONGEST_CORRELATION
+            reply = ReplyTo(address, binary if usable else correlation)
         key, offset = method.routing_key, headers.get("x-stream-offset")
         offset = int(offset) if isinstance(offset, int) else -1
         # The library hands over a key that is not UTF-8 as bytes.
@@ -330,8 +345,9 @@ class Connection:
         """Queue a message for sending, in order. On a lost connection this does nothing."""
         if self.lost.done() or not self._channel.is_open:
             return
-        if isinstance(correlation, bytes) or len((correlation or "").encode()) > 255:
-            headers, correlation = {**(headers or {}), _BINARY_CORRELATION: correlation}, None
+        if correlation and len(_bytes(correlation)) > 255:
+            long = LongString.of(_bytes(correlation))
+            headers, correlation = {**(headers or {}), _BINARY_CORRELATION: long}, None
         properties = pika.BasicProperties(
             content_type=content_type,
             delivery_mode=_PERSISTENT if persistent else None,
@@ -364,6 +380,10 @@ class Connection:
         first_open = next(iter(pending), self._published + 1)
         while self._waiters and self._waiters[0][0] < first_open:
             _resolve(self._waiters.popleft()[1], None)
+
+
+def _bytes(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text
 
 
 def _resolve(future: asyncio.Future[Any], value: object) -> None:

@@ -46,6 +46,7 @@ def reply(
             exchange=exchange,
             correlation=to.correlation or call_id,
             content_type=content_type,
+            headers={"BCC": [keys.TO_MQTT]} if exchange else None,
         )
 
 

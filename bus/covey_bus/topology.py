@@ -14,11 +14,27 @@ async def declare(connection: Connection) -> None:
     await connection.declare_stream(keys.LOG)
     await connection.bind(keys.LOG, keys.COMMANDS + "#")
     await connection.bind(keys.LOG, keys.EVENTS + "#")
+    await _reach_stock_mqtt(connection)
     if not await connection.declare_stream(keys.KEY_STORE):
         # The stream's first message is the key, so racing services need no agreement.
         candidate = _KEY_FORMAT + sealing.new_private_key().hex().encode()
         connection.publish(keys.KEY_STORE, candidate, exchange="", persistent=True)
         await connection.confirmed()
+
+
+async def _reach_stock_mqtt(connection: Connection) -> None:
+    """Link covey's exchange with the MQTT plugin's default one, if this user may read that.
+
+    Calls go in, events and replies go out. No pattern goes both ways, so nothing can loop.
+    """
+    stock = keys.STOCK_MQTT_EXCHANGE
+    # Two words at most: a third would make it one of the job driver's own commands.
+    calls = (keys.command("*"), keys.command("*.*"), keys.query("#"), keys.node_query("*.*", "*"))
+    for pattern in calls:
+        if not await connection.forward(stock, pattern, keys.EXCHANGE):
+            return
+    for pattern in (keys.EVENTS + "#", keys.TO_MQTT):
+        await connection.forward(keys.EXCHANGE, pattern, stock)
 
 
 async def is_declared(connection: Connection) -> bool:

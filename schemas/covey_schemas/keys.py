@@ -1,6 +1,9 @@
 """The names of covey's exchange, queues and routing keys."""
 
+from urllib.parse import quote, unquote
+
 EXCHANGE = "covey"
+STOCK_MQTT_EXCHANGE = "amq.topic"
 LOG = "covey.log"
 KEY_STORE = "covey.key"
 
@@ -9,7 +12,10 @@ EVENTS = "covey.evt."
 QUERIES = "covey.ask."
 REPLIES = "covey.reply."
 HEARTBEATS = "covey.beat."
-_TOPIC_REPLY = f"/exchanges/{EXCHANGE}/"
+TO_MQTT = "covey.mqtt"
+"""A second key on a reply to a topic, by which it also reaches the stock MQTT exchange."""
+
+_TOPIC_REPLY = "/exchanges/"
 
 
 def command(kind: str, job: str | None = None) -> str:
@@ -44,13 +50,18 @@ def service_queue(service: str) -> str:
 
 def topic_reply_to(key: str) -> str:
     """The reply address that stands for `key` on covey's exchange."""
-    return _TOPIC_REPLY + key
+    return f"{_TOPIC_REPLY}{EXCHANGE}/{quote(key, safe='')}"
+
+
+def of_topic(topic: str) -> str:
+    """The routing key of an MQTT topic. To the broker, a `.` in a topic is a `/`."""
+    return topic.replace("/", ".")
 
 
 def reply_route(reply_to: str) -> tuple[str, str] | None:
     """The exchange and key for a reply address, or None if it would reach covey's own queues."""
     if reply_to.startswith(_TOPIC_REPLY):
-        key = reply_to.removeprefix(_TOPIC_REPLY)
+        key = unquote(reply_to.removeprefix(_TOPIC_REPLY).partition("/")[2])
         own = key.split(".")[0] == EXCHANGE and not key.startswith(REPLIES)
         return None if own else (EXCHANGE, key)
     own = reply_to.startswith("covey.") and not reply_to.startswith(REPLIES)

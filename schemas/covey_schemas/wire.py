@@ -28,8 +28,9 @@ NO_ID = "unreadable-"
 """Begins the id given to a command that has no usable one."""
 
 _SOURCE = "/covey/"
+_LONGEST_TOPIC = 256  # One more than a key can hold, so a cut topic gets no reply.
 _UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeDecodeError)
-_FIELDS = ("type", "id", "data")
+_FIELDS = ("type", "id", "data", "reply_to")
 
 
 class Header(Struct, gc=False):
@@ -44,6 +45,13 @@ class Header(Struct, gc=False):
     causationid: str | None = None
     epoch: str | None = None
     ticket: str | None = None
+
+
+class _Sender(Struct, gc=False):
+    """All that is read of a call that is too large."""
+
+    id: Any = None
+    reply_to: Any = None
 
 
 _encode = msgspec.json.Encoder().encode
@@ -126,8 +134,8 @@ def decode(key: str, body: bytes, reply: ReplyTo | None = None) -> Message | Non
     if key.count(".") == 4 and (request := _service_command(key, body)):
         return request
     kind = key.removeprefix(keys.COMMANDS)
-    call_id, ticket, data = _read_call(kind, body, COMMANDS, "command")
-    return Request(call_id, kind, ticket, data, reply)
+    call_id, ticket, data, topic = _read_call(kind, body, COMMANDS, "command")
+    return Request(call_id, kind, ticket, data, reply or topic)
 
 
 def is_newer_event(key: str, body: bytes) -> bool:
@@ -202,21 +210,24 @@ def _service_command(key: str, body: bytes) -> Request | None:
 
 def decode_question(kind: str, body: bytes, reply: ReplyTo | None) -> Question:
     """Read a query whose routing key names the type `kind`."""
-    call_id, _, data = _read_call(kind, body, QUERIES, "query")
-    return Question(call_id, kind, data, reply)
+    call_id, _, data, topic = _read_call(kind, body, QUERIES, "query")
+    return Question(call_id, kind, data, reply or topic)
 
 
 def _read_call(
     kind: str, body: bytes, known: Mapping[str, type[Sent]], noun: str
-) -> tuple[str, str, Sent | CommandRejected]:
-    """Check what an outside program sent. Return its id, its ticket, and its data or rejection."""
-    call_id = None
+) -> tuple[str, str, Sent | CommandRejected, ReplyTo | None]:
+    """Check an outside program's call. Return its id, ticket, data or rejection, and `reply_to`."""
+    call_id = reply = None
     content = body
     data: Sent | CommandRejected
     try:
         fields = _parse(body, noun)
         if isinstance(given := fields.get("id"), str) and is_name(given):
             call_id = given
+        # Where the answer goes is no part of what the command is.
+        if isinstance(fields.get("reply_to"), str | None) and (to := fields.pop("reply_to", None)):
+            reply = ReplyTo(keys.topic_reply_to(keys.of_topic(to[:_LONGEST_TOPIC])))
         if len(body) > limits.COMMAND_BYTES:
             raise _too_large(body, noun)
         if _too_deep(fields):
@@ -228,13 +239,13 @@ def _read_call(
         # Sent again under the right key, the same body must not count as a repeat.
         content = kind.encode() + content
     ticket = digest(content)
-    return call_id or NO_ID + ticket, ticket, data
+    return call_id or NO_ID + ticket, ticket, data, reply
 
 
 def _parse(body: bytes, noun: str) -> dict[str, Any]:
     try:
         if len(body) > limits.COMMAND_BYTES:
-            return {"id": _header(body).id}
+            return msgspec.structs.asdict(decode_data(Raw(body), _Sender))
         return msgspec.json.decode(body, type=dict[str, Any])
     except _UNREADABLE as error:
         if len(body) > limits.COMMAND_BYTES:
@@ -299,6 +310,8 @@ def _check(
         raise Rejected(Code.UNKNOWN_TYPE, f"`{kind}` is a {other}. Send it to `{key}`.")
     if kind not in known:
         raise Rejected(Code.UNKNOWN_TYPE, f"there is no {noun} `{kind}`. {nearest(kind, known)}")
+    if "reply_to" in fields:
+        raise Rejected(Code.INVALID, 'reply_to: expected a topic, such as "covey/reply/me".')
     for name in fields:
         if name not in _FIELDS:
             raise Rejected(Code.INVALID, f"unknown field `{name[:64]}`. {nearest(name, _FIELDS)}")

@@ -1,0 +1,3954 @@
+# Generated from covey_schemas by `make spec`. Do not edit.
+asyncapi: 3.0.0
+info: {title: covey, version: 0.1.0, description: 'Channel addresses are AMQP routing keys on the topic
+    exchange `covey`.
+
+    Over MQTT they are topics, with `/` for `.`. Operations are named from covey''s side.
+
+    docs/messages.md explains replies, repeats and subscriptions.'}
+defaultContentType: application/json
+servers:
+  amqp:
+    host: '{address}'
+    protocol: amqp
+    variables:
+      address: {description: The host and port in `covey url`.}
+  mqtt:
+    host: '{address}'
+    protocol: mqtt
+    variables:
+      address: {description: The host and port in `covey url --mqtt`.}
+channels:
+  command.job.submit:
+    address: covey.cmd.job.submit
+    messages:
+      command.job.submit: {$ref: '#/components/messages/command.job.submit'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.job.cancel:
+    address: covey.cmd.job.cancel
+    messages:
+      command.job.cancel: {$ref: '#/components/messages/command.job.cancel'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.process.start:
+    address: covey.cmd.process.start
+    messages:
+      command.process.start: {$ref: '#/components/messages/command.process.start'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.process.stop:
+    address: covey.cmd.process.stop
+    messages:
+      command.process.stop: {$ref: '#/components/messages/command.process.stop'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.process.clear:
+    address: covey.cmd.process.clear
+    messages:
+      command.process.clear: {$ref: '#/components/messages/command.process.clear'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.allocation.request:
+    address: covey.cmd.allocation.request
+    messages:
+      command.allocation.request: {$ref: '#/components/messages/command.allocation.request'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.allocation.release:
+    address: covey.cmd.allocation.release
+    messages:
+      command.allocation.release: {$ref: '#/components/messages/command.allocation.release'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.pool.create:
+    address: covey.cmd.pool.create
+    messages:
+      command.pool.create: {$ref: '#/components/messages/command.pool.create'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.pool.destroy:
+    address: covey.cmd.pool.destroy
+    messages:
+      command.pool.destroy: {$ref: '#/components/messages/command.pool.destroy'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.cluster.resolve:
+    address: covey.cmd.cluster.resolve
+    messages:
+      command.cluster.resolve: {$ref: '#/components/messages/command.cluster.resolve'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.ports.acquire:
+    address: covey.cmd.ports.acquire
+    messages:
+      command.ports.acquire: {$ref: '#/components/messages/command.ports.acquire'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.ports.release:
+    address: covey.cmd.ports.release
+    messages:
+      command.ports.release: {$ref: '#/components/messages/command.ports.release'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.node.drain:
+    address: covey.cmd.node.drain
+    messages:
+      command.node.drain: {$ref: '#/components/messages/command.node.drain'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.node.resume:
+    address: covey.cmd.node.resume
+    messages:
+      command.node.resume: {$ref: '#/components/messages/command.node.resume'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  driver:
+    address: covey.cmd.{noun}.{verb}.{job}
+    messages:
+      driver: {$ref: '#/components/messages/driver'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      noun: {}
+      verb: {}
+      job: {}
+  query.job.get:
+    address: covey.ask.job.get
+    messages:
+      query.job.get: {$ref: '#/components/messages/query.job.get'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.job.list:
+    address: covey.ask.job.list
+    messages:
+      query.job.list: {$ref: '#/components/messages/query.job.list'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.process.ping:
+    address: covey.ask.process.ping
+    messages:
+      query.process.ping: {$ref: '#/components/messages/query.process.ping'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.device.list:
+    address: covey.ask.device.list
+    messages:
+      query.device.list: {$ref: '#/components/messages/query.device.list'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.allocation.why:
+    address: covey.ask.allocation.why
+    messages:
+      query.allocation.why: {$ref: '#/components/messages/query.allocation.why'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.ports.list:
+    address: covey.ask.ports.list
+    messages:
+      query.ports.list: {$ref: '#/components/messages/query.ports.list'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.node.list:
+    address: covey.ask.node.list
+    messages:
+      query.node.list: {$ref: '#/components/messages/query.node.list'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.output.read:
+    address: covey.call.output.read.{node}
+    messages:
+      query.output.read: {$ref: '#/components/messages/query.output.read'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      node: {}
+  query.input.write:
+    address: covey.call.input.write.{node}
+    messages:
+      query.input.write: {$ref: '#/components/messages/query.input.write'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      node: {}
+  query.cluster.get:
+    address: covey.ask.cluster.get
+    messages:
+      query.cluster.get: {$ref: '#/components/messages/query.cluster.get'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  event.job.accepted:
+    address: covey.evt.job.accepted.{subject}
+    messages:
+      event.job.accepted: {$ref: '#/components/messages/event.job.accepted'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.resolved:
+    address: covey.evt.job.resolved.{subject}
+    messages:
+      event.job.resolved: {$ref: '#/components/messages/event.job.resolved'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.started:
+    address: covey.evt.job.started.{subject}
+    messages:
+      event.job.started: {$ref: '#/components/messages/event.job.started'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.retrying:
+    address: covey.evt.job.retrying.{subject}
+    messages:
+      event.job.retrying: {$ref: '#/components/messages/event.job.retrying'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.cancelling:
+    address: covey.evt.job.cancelling.{subject}
+    messages:
+      event.job.cancelling: {$ref: '#/components/messages/event.job.cancelling'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.succeeded:
+    address: covey.evt.job.succeeded.{subject}
+    messages:
+      event.job.succeeded: {$ref: '#/components/messages/event.job.succeeded'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.failed:
+    address: covey.evt.job.failed.{subject}
+    messages:
+      event.job.failed: {$ref: '#/components/messages/event.job.failed'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.cancelled:
+    address: covey.evt.job.cancelled.{subject}
+    messages:
+      event.job.cancelled: {$ref: '#/components/messages/event.job.cancelled'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.forgotten:
+    address: covey.evt.job.forgotten.{subject}
+    messages:
+      event.job.forgotten: {$ref: '#/components/messages/event.job.forgotten'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.process.accepted:
+    address: covey.evt.process.accepted.{subject}
+    messages:
+      event.process.accepted: {$ref: '#/components/messages/event.process.accepted'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.process.stopping:
+    address: covey.evt.process.stopping.{subject}
+    messages:
+      event.process.stopping: {$ref: '#/components/messages/event.process.stopping'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.process.stopped:
+    address: covey.evt.process.stopped.{subject}
+    messages:
+      event.process.stopped: {$ref: '#/components/messages/event.process.stopped'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.process.cleared:
+    address: covey.evt.process.cleared.{subject}
+    messages:
+      event.process.cleared: {$ref: '#/components/messages/event.process.cleared'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.process.lost:
+    address: covey.evt.process.lost.{subject}
+    messages:
+      event.process.lost: {$ref: '#/components/messages/event.process.lost'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.process.started:
+    address: covey.evt.process.started.{subject}
+    messages:
+      event.process.started: {$ref: '#/components/messages/event.process.started'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.process.exited:
+    address: covey.evt.process.exited.{subject}
+    messages:
+      event.process.exited: {$ref: '#/components/messages/event.process.exited'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.allocation.granted:
+    address: covey.evt.allocation.granted.{subject}
+    messages:
+      event.allocation.granted: {$ref: '#/components/messages/event.allocation.granted'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.allocation.waiting:
+    address: covey.evt.allocation.waiting.{subject}
+    messages:
+      event.allocation.waiting: {$ref: '#/components/messages/event.allocation.waiting'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.allocation.released:
+    address: covey.evt.allocation.released.{subject}
+    messages:
+      event.allocation.released: {$ref: '#/components/messages/event.allocation.released'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.pool.created:
+    address: covey.evt.pool.created.{subject}
+    messages:
+      event.pool.created: {$ref: '#/components/messages/event.pool.created'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.pool.destroyed:
+    address: covey.evt.pool.destroyed.{subject}
+    messages:
+      event.pool.destroyed: {$ref: '#/components/messages/event.pool.destroyed'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.cluster.resolved:
+    address: covey.evt.cluster.resolved.{subject}
+    messages:
+      event.cluster.resolved: {$ref: '#/components/messages/event.cluster.resolved'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.ports.reserved:
+    address: covey.evt.ports.reserved.{subject}
+    messages:
+      event.ports.reserved: {$ref: '#/components/messages/event.ports.reserved'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.ports.probed:
+    address: covey.evt.ports.probed.{subject}
+    messages:
+      event.ports.probed: {$ref: '#/components/messages/event.ports.probed'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.ports.acquired:
+    address: covey.evt.ports.acquired.{subject}
+    messages:
+      event.ports.acquired: {$ref: '#/components/messages/event.ports.acquired'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.ports.released:
+    address: covey.evt.ports.released.{subject}
+    messages:
+      event.ports.released: {$ref: '#/components/messages/event.ports.released'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.node.joined:
+    address: covey.evt.node.joined.{subject}
+    messages:
+      event.node.joined: {$ref: '#/components/messages/event.node.joined'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.node.left:
+    address: covey.evt.node.left.{subject}
+    messages:
+      event.node.left: {$ref: '#/components/messages/event.node.left'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.node.ready:
+    address: covey.evt.node.ready.{subject}
+    messages:
+      event.node.ready: {$ref: '#/components/messages/event.node.ready'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.node.lost:
+    address: covey.evt.node.lost.{subject}
+    messages:
+      event.node.lost: {$ref: '#/components/messages/event.node.lost'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.node.drained:
+    address: covey.evt.node.drained.{subject}
+    messages:
+      event.node.drained: {$ref: '#/components/messages/event.node.drained'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.node.resumed:
+    address: covey.evt.node.resumed.{subject}
+    messages:
+      event.node.resumed: {$ref: '#/components/messages/event.node.resumed'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.command.rejected:
+    address: covey.evt.command.rejected.{subject}
+    messages:
+      event.command.rejected: {$ref: '#/components/messages/event.command.rejected'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.service.started:
+    address: covey.evt.service.started.{subject}
+    messages:
+      event.service.started: {$ref: '#/components/messages/event.service.started'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  replies:
+    description: The AMQP `reply_to`, the MQTT 5 response topic, or the body's `reply_to`.
+    address: null
+    messages:
+      answer: {$ref: '#/components/messages/answer'}
+      reply.command.rejected: {$ref: '#/components/messages/reply.command.rejected'}
+      reply.job.view: {$ref: '#/components/messages/reply.job.view'}
+      reply.job.views: {$ref: '#/components/messages/reply.job.views'}
+      reply.process.status: {$ref: '#/components/messages/reply.process.status'}
+      reply.device.ledger: {$ref: '#/components/messages/reply.device.ledger'}
+      reply.allocation.explanation: {$ref: '#/components/messages/reply.allocation.explanation'}
+      reply.ports.view: {$ref: '#/components/messages/reply.ports.view'}
+      reply.node.views: {$ref: '#/components/messages/reply.node.views'}
+      reply.output.chunks: {$ref: '#/components/messages/reply.output.chunks'}
+      reply.input.written: {$ref: '#/components/messages/reply.input.written'}
+      reply.cluster.view: {$ref: '#/components/messages/reply.cluster.view'}
+operations:
+  command.job.submit:
+    action: receive
+    channel: {$ref: '#/channels/command.job.submit'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.job.cancel:
+    action: receive
+    channel: {$ref: '#/channels/command.job.cancel'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.process.start:
+    action: receive
+    channel: {$ref: '#/channels/command.process.start'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.process.stop:
+    action: receive
+    channel: {$ref: '#/channels/command.process.stop'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.process.clear:
+    action: receive
+    channel: {$ref: '#/channels/command.process.clear'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.allocation.request:
+    action: receive
+    channel: {$ref: '#/channels/command.allocation.request'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.allocation.release:
+    action: receive
+    channel: {$ref: '#/channels/command.allocation.release'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.pool.create:
+    action: receive
+    channel: {$ref: '#/channels/command.pool.create'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.pool.destroy:
+    action: receive
+    channel: {$ref: '#/channels/command.pool.destroy'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.cluster.resolve:
+    action: receive
+    channel: {$ref: '#/channels/command.cluster.resolve'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.ports.acquire:
+    action: receive
+    channel: {$ref: '#/channels/command.ports.acquire'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.ports.release:
+    action: receive
+    channel: {$ref: '#/channels/command.ports.release'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.node.drain:
+    action: receive
+    channel: {$ref: '#/channels/command.node.drain'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.node.resume:
+    action: receive
+    channel: {$ref: '#/channels/command.node.resume'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  driver:
+    action: send
+    channel: {$ref: '#/channels/driver'}
+  query.job.get:
+    action: receive
+    channel: {$ref: '#/channels/query.job.get'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.job.view'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.job.list:
+    action: receive
+    channel: {$ref: '#/channels/query.job.list'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.job.views'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.process.ping:
+    action: receive
+    channel: {$ref: '#/channels/query.process.ping'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.process.status'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.device.list:
+    action: receive
+    channel: {$ref: '#/channels/query.device.list'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.device.ledger'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.allocation.why:
+    action: receive
+    channel: {$ref: '#/channels/query.allocation.why'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.allocation.explanation'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.ports.list:
+    action: receive
+    channel: {$ref: '#/channels/query.ports.list'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.ports.view'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.node.list:
+    action: receive
+    channel: {$ref: '#/channels/query.node.list'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.node.views'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.output.read:
+    action: receive
+    channel: {$ref: '#/channels/query.output.read'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.output.chunks'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.input.write:
+    action: receive
+    channel: {$ref: '#/channels/query.input.write'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.input.written'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.cluster.get:
+    action: receive
+    channel: {$ref: '#/channels/query.cluster.get'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.cluster.view'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  event.job.accepted:
+    action: send
+    channel: {$ref: '#/channels/event.job.accepted'}
+  event.job.resolved:
+    action: send
+    channel: {$ref: '#/channels/event.job.resolved'}
+  event.job.started:
+    action: send
+    channel: {$ref: '#/channels/event.job.started'}
+  event.job.retrying:
+    action: send
+    channel: {$ref: '#/channels/event.job.retrying'}
+  event.job.cancelling:
+    action: send
+    channel: {$ref: '#/channels/event.job.cancelling'}
+  event.job.succeeded:
+    action: send
+    channel: {$ref: '#/channels/event.job.succeeded'}
+  event.job.failed:
+    action: send
+    channel: {$ref: '#/channels/event.job.failed'}
+  event.job.cancelled:
+    action: send
+    channel: {$ref: '#/channels/event.job.cancelled'}
+  event.job.forgotten:
+    action: send
+    channel: {$ref: '#/channels/event.job.forgotten'}
+  event.process.accepted:
+    action: send
+    channel: {$ref: '#/channels/event.process.accepted'}
+  event.process.stopping:
+    action: send
+    channel: {$ref: '#/channels/event.process.stopping'}
+  event.process.stopped:
+    action: send
+    channel: {$ref: '#/channels/event.process.stopped'}
+  event.process.cleared:
+    action: send
+    channel: {$ref: '#/channels/event.process.cleared'}
+  event.process.lost:
+    action: send
+    channel: {$ref: '#/channels/event.process.lost'}
+  event.process.started:
+    action: send
+    channel: {$ref: '#/channels/event.process.started'}
+  event.process.exited:
+    action: send
+    channel: {$ref: '#/channels/event.process.exited'}
+  event.allocation.granted:
+    action: send
+    channel: {$ref: '#/channels/event.allocation.granted'}
+  event.allocation.waiting:
+    action: send
+    channel: {$ref: '#/channels/event.allocation.waiting'}
+  event.allocation.released:
+    action: send
+    channel: {$ref: '#/channels/event.allocation.released'}
+  event.pool.created:
+    action: send
+    channel: {$ref: '#/channels/event.pool.created'}
+  event.pool.destroyed:
+    action: send
+    channel: {$ref: '#/channels/event.pool.destroyed'}
+  event.cluster.resolved:
+    action: send
+    channel: {$ref: '#/channels/event.cluster.resolved'}
+  event.ports.reserved:
+    action: send
+    channel: {$ref: '#/channels/event.ports.reserved'}
+  event.ports.probed:
+    action: send
+    channel: {$ref: '#/channels/event.ports.probed'}
+  event.ports.acquired:
+    action: send
+    channel: {$ref: '#/channels/event.ports.acquired'}
+  event.ports.released:
+    action: send
+    channel: {$ref: '#/channels/event.ports.released'}
+  event.node.joined:
+    action: send
+    channel: {$ref: '#/channels/event.node.joined'}
+  event.node.left:
+    action: send
+    channel: {$ref: '#/channels/event.node.left'}
+  event.node.ready:
+    action: send
+    channel: {$ref: '#/channels/event.node.ready'}
+  event.node.lost:
+    action: send
+    channel: {$ref: '#/channels/event.node.lost'}
+  event.node.drained:
+    action: send
+    channel: {$ref: '#/channels/event.node.drained'}
+  event.node.resumed:
+    action: send
+    channel: {$ref: '#/channels/event.node.resumed'}
+  event.command.rejected:
+    action: send
+    channel: {$ref: '#/channels/event.command.rejected'}
+  event.service.started:
+    action: send
+    channel: {$ref: '#/channels/event.service.started'}
+components:
+  messages:
+    command.job.submit:
+      description: Run a command as one process, or as a gang that starts, fails and retries together.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: job.submit}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/SubmitJob'}
+        additionalProperties: false
+    command.job.cancel:
+      description: Stop a job, or take it out of the queue.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.cancel}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/CancelJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.process.start:
+      description: Start every process, or none if one of the nodes is not there.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: process.start}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/StartProcesses'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.process.stop:
+      description: Send the stop signal, then SIGKILL after the grace. Answered once all have ended.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: process.stop}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/StopProcesses'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.process.clear:
+      description: Forget ended processes. If one still runs, nothing is cleared.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: process.clear}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ClearProcesses'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.allocation.request:
+      description: Ask for `count` slots, all or none.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: allocation.request}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/RequestAllocation'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.allocation.release:
+      description: Give back a granted allocation, or withdraw a waiting one.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: allocation.release}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ReleaseAllocation'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.pool.create:
+      description: Name a range of `count` ports from `first`, which every host has once.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: pool.create}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/CreatePool'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.pool.destroy:
+      description: Forget a pool that has no leases.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: pool.destroy}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/DestroyPool'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.cluster.resolve:
+      description: Lease a port for a worker on each node that owns part of a data set, and one for a
+        chief.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: cluster.resolve}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ResolveCluster'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.ports.acquire:
+      description: Lease so many ports on each node, all or none. Each is bind-tested on its node.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: ports.acquire}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/AcquirePorts'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.ports.release:
+      description: End a lease. Releasing one that does not exist does nothing.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: ports.release}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ReleasePorts'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.node.drain:
+      description: Give a node no new work. What runs there carries on.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: node.drain}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/DrainNode'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.node.resume:
+      description: End a node's drain or suspension, and lift the quarantine of its devices.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: node.resume}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ResumeNode'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    driver:
+      description: A command of the job driver to another service. Only services may publish it.
+      contentType: application/json
+      payload:
+        oneOf:
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: job.submit}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/SubmitJob'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: job.cancel}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/CancelJob'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: process.start}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/StartProcesses'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: process.stop}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/StopProcesses'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: process.clear}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/ClearProcesses'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: allocation.request}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/RequestAllocation'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: allocation.release}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/ReleaseAllocation'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: pool.create}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/CreatePool'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: pool.destroy}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/DestroyPool'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: cluster.resolve}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/ResolveCluster'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: ports.acquire}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/AcquirePorts'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: ports.release}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/ReleasePorts'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: node.drain}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/DrainNode'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: node.resume}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/ResumeNode'}
+            causationid: {type: string}
+    query.job.get:
+      description: 'Ask for a job, with the processes of its latest attempt or of `attempt`.
+
+
+        With `wait`, the answer is held for up to that many seconds: until the job''s revision exceeds
+
+        `after`, or without `after` until the job has ended.'
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.get}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/GetJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.job.list:
+      description: 'Ask for the newest `limit` matching jobs, oldest first.
+
+
+        A reply holds at most 8 MiB. To page back, ask again with `before` set to the first job.'
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: job.list}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/ListJobs'}
+        additionalProperties: false
+    query.process.ping:
+      description: Ask how processes stand.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: process.ping}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/PingProcesses'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.device.list:
+      description: Ask for the ledger.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: device.list}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/ListDevices'}
+        additionalProperties: false
+    query.allocation.why:
+      description: Ask why a job, or an outside caller's allocation, waits.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: allocation.why}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/ExplainWait'}
+        additionalProperties: false
+    query.ports.list:
+      description: Ask who holds which ports.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: ports.list}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/ListPorts'}
+        additionalProperties: false
+    query.node.list:
+      description: Ask for every known node.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: node.list}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/ListNodes'}
+        additionalProperties: false
+    query.output.read:
+      description: 'Ask for one chunk per cursor, together at most `limit` bytes, shared fairly.
+
+
+        While no cursor has data and none has reached its final end, the node waits up to `wait`.
+
+        A process with a terminal or an output file has only `stdout`; its `stderr` is empty.'
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: output.read}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ReadOutput'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.input.write:
+      description: 'Give an attached process the input that starts at byte `offset`.
+
+
+        Bytes that it already has are skipped, so repeating is harmless. The node takes what it can
+
+        within `wait`, and `eof` counts once all is taken. `window` is a terminal''s rows and columns.'
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: input.write}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/WriteInput'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.cluster.get:
+      description: Ask for the key that seals environments, and for the services' version.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: cluster.get}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/GetCluster'}
+        additionalProperties: false
+    event.job.accepted:
+      description: The job is in the log. The ids of all that it will hold begin with `nonce`.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.accepted}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobAccepted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.resolved:
+      description: Which node owns which partitions in this attempt, and the folder where each has them.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.resolved}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobResolved'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.started:
+      description: Every process of an attempt has started.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.started}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobStarted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.retrying:
+      description: The attempt before `attempt` failed, and `attempt` is queued after `delay` seconds.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.retrying}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobRetrying'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.cancelling:
+      description: The job will end as cancelled, once its processes have stopped.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.cancelling}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobCancelling'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.succeeded:
+      description: The job's processes exited with 0.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.succeeded}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobSucceeded'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.failed:
+      description: The job failed, and will not be tried again.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.failed}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobFailed'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.cancelled:
+      description: The job was cancelled, and its processes have ended.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.cancelled}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobCancelled'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.forgotten:
+      description: An old job left the services' memory. Its story remains in the log.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.forgotten}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobForgotten'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.accepted:
+      description: The processes' ids by node, in the order asked.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.accepted}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesAccepted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.stopping:
+      description: The nodes are being told to stop these. `request` is the command that awaits their
+        end.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.stopping}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesStopping'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.stopped:
+      description: Every process of a `process.stop` has ended.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.stopped}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesStopped'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.cleared:
+      description: The last statuses of processes that are now forgotten.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.cleared}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesCleared'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.lost:
+      description: These processes' node is gone, so their end is unknown.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.lost}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesLost'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.started:
+      description: A node's news of starts. One event never spans jobs.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.started}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesStarted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.exited:
+      description: A node's news of ends. One event never spans jobs.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.exited}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesExited'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.allocation.granted:
+      description: Every slot is held until it is released. Slots on one node are consecutive.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: allocation.granted}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/AllocationGranted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.allocation.waiting:
+      description: 'The request is queued: `no_fit` if no present nodes could ever hold it, else `busy`.'
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: allocation.waiting}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/AllocationWaiting'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.allocation.released:
+      description: The allocation is gone. `reason` is set if it was revoked.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: allocation.released}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/AllocationReleased'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.pool.created:
+      description: The pool can be leased from.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: pool.created}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/PoolCreated'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.pool.destroyed:
+      description: The pool is gone.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: pool.destroyed}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/PoolDestroyed'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.cluster.resolved:
+      description: '`host:port` by role, held until the lease is released. Workers are in `partitions`''
+        order.'
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: cluster.resolved}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ClusterResolved'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.ports.reserved:
+      description: Candidates are held for the command `request` while their nodes test them.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: ports.reserved}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/PortsReserved'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.ports.probed:
+      description: 'A node''s test of one round''s candidates: `busy` are those that it could not bind.'
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: ports.probed}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/PortsProbed'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.ports.acquired:
+      description: The lease holds these ports until it is released.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: ports.acquired}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/PortsAcquired'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.ports.released:
+      description: The lease is gone. `reason` is set if nobody asked for that.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: ports.released}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/PortsReleased'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.node.joined:
+      description: A node's report of all that it has, sent on each connection and when asked.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: node.joined}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/NodeJoined'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.node.left:
+      description: A node stopped its processes and shut down.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: node.left}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/NodeLeft'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.node.ready:
+      description: The node runs nothing unaccounted for. Follows each report `join` that lists processes.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: node.ready}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/NodeReady'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.node.lost:
+      description: The node fell silent after the report `join`. It says nothing of a later report.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: node.lost}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/NodeLost'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.node.drained:
+      description: 'The node gets no new work: until it is resumed, or for `seconds` if covey suspended
+        it.'
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: node.drained}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/NodeDrained'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.node.resumed:
+      description: The node gets work again.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: node.resumed}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/NodeResumed'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.command.rejected:
+      description: A command or a query was refused, and had no effect.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: command.rejected}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/CommandRejected'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.service.started:
+      description: An instance took over. What its predecessor writes after this marker does not count.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: service.started}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ServiceStarted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    answer:
+      description: The event that answers a command.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {type: object}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    reply.command.rejected:
+      description: A query was refused.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: command.rejected}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/CommandRejected'}
+    reply.job.view:
+      description: The answer to `job.get`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: job.view}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/JobView'}
+    reply.job.views:
+      description: The answer to `job.list`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: job.views}
+          causationid: {type: string, description: The query's id.}
+          data:
+            type: array
+            items: {$ref: '#/components/schemas/JobView'}
+    reply.process.status:
+      description: The answer to `process.ping`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: process.status}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Statuses'}
+    reply.device.ledger:
+      description: The answer to `device.list`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: device.ledger}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Ledger'}
+    reply.allocation.explanation:
+      description: The answer to `allocation.why`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: allocation.explanation}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Explanation'}
+    reply.ports.view:
+      description: The answer to `ports.list`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: ports.view}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/PortsView'}
+    reply.node.views:
+      description: The answer to `node.list`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: node.views}
+          causationid: {type: string, description: The query's id.}
+          data:
+            type: array
+            items: {$ref: '#/components/schemas/NodeView'}
+    reply.output.chunks:
+      description: The answer to `output.read`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: output.chunks}
+          causationid: {type: string, description: The query's id.}
+          data:
+            type: array
+            items: {$ref: '#/components/schemas/Chunk'}
+    reply.input.written:
+      description: The answer to `input.write`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: input.written}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Written'}
+    reply.cluster.view:
+      description: The answer to `cluster.get`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: cluster.view}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/ClusterView'}
+  schemas:
+    SubmitJob:
+      title: SubmitJob
+      description: Run a command as one process, or as a gang that starts, fails and retries together.
+      type: object
+      properties:
+        command:
+          type: array
+          items: {type: string, pattern: '^[^\x00]*$'}
+          default: []
+          description: Required, unless every role has its own.
+        job:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+        name:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        user:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        labels:
+          type: object
+          propertyNames: {maxLength: 1024}
+          additionalProperties: {type: string, maxLength: 1024}
+          maxProperties: 64
+          default: {}
+        replicas:
+          anyOf:
+          - {type: integer, minimum: 1, maximum: 8192}
+          - {type: 'null'}
+          default: null
+          description: When set, even to 1, the default framework is `torch`.
+        resources:
+          default: {}
+          allOf:
+          - {$ref: '#/components/schemas/Resources'}
+        per_node:
+          anyOf:
+          - {type: integer, minimum: 1, maximum: 8192}
+          - {type: 'null'}
+          default: null
+        nodes:
+          type: array
+          items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          default: []
+        racks:
+          type: array
+          items: {type: string, maxLength: 1024}
+          default: []
+        strict: {type: boolean, default: false}
+        runtime:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        topology:
+          enum: [pack, spread]
+          default: pack
+        priority: {type: integer, minimum: -1000000, maximum: 1000000, default: 0}
+        after:
+          type: array
+          items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          default: []
+        roles:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties: {$ref: '#/components/schemas/Role'}
+          maxProperties: 64
+          default: {}
+          description: In the order of their ranks, in place of `replicas` and `per_node`.
+        success:
+          type: array
+          items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          default: []
+          description: 'The roles that decide: once they have exited with 0, the others are stopped.'
+        near:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: A data set. Each node that owns part of it gets one process of `near_role`.
+        near_role: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)', default: worker}
+        framework:
+          anyOf:
+          - enum: [jax, none, tensorflow, torch]
+          - {type: 'null'}
+          default: null
+        ports: {type: integer, minimum: 0, maximum: 64, default: 0, description: Ports leased for each
+            process.}
+        retries: {type: integer, minimum: 0, maximum: 10000, default: 0}
+        fatal_codes:
+          type: array
+          items: {type: integer, minimum: 1, maximum: 255}
+          default: []
+          description: Exit codes after which the job is not tried again.
+        node_retries: {type: integer, minimum: 0, maximum: 10000, default: 3, description: Lost nodes
+            that the job survives without spending `retries`.}
+        time_limit:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: For each attempt, from its start.
+        stop_signal:
+          anyOf:
+          - {type: string}
+          - {type: integer}
+          default: TERM
+        grace:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          default: 10
+        env:
+          type: object
+          propertyNames: {pattern: '^[^=\x00]+$'}
+          additionalProperties: {type: string, pattern: '^[^\x00]*$'}
+          default: {}
+          description: Added to the environment. It is logged as written, so covey's clients use `sealed_env`.
+        sealed_env:
+          anyOf:
+          - {type: string, contentEncoding: base64}
+          - {type: 'null'}
+          default: null
+        bundle:
+          anyOf:
+          - {$ref: '#/components/schemas/Bundle'}
+          - {type: 'null'}
+          default: null
+        cwd:
+          anyOf:
+          - {type: string, pattern: '^[^\x00]*$'}
+          - {type: 'null'}
+          default: null
+        output:
+          anyOf:
+          - {type: string, pattern: '^[^\x00]*$'}
+          - {type: 'null'}
+          default: null
+          description: A file for the output. `{job}`, `{attempt}` and `{rank}` are filled in.
+        attach:
+          anyOf:
+          - enum: [pipe, pty]
+          - {type: 'null'}
+          default: null
+          description: Keeps the standard input of rank 0 open.
+      required: []
+      additionalProperties: false
+    Resources:
+      title: Resources
+      description: The needs of one process. `gpus` below 1, or `gpu_memory` alone, is part of one GPU.
+      type: object
+      properties:
+        cpus: {type: number, minimum: 0.001, maximum: 1000000, default: 1}
+        memory:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        gpus: {type: number, minimum: 0, maximum: 1000000, default: 0}
+        gpu_memory:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        gpu_models:
+          type: array
+          items: {type: string, maxLength: 1024}
+          default: []
+        devices:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties: {type: integer, minimum: 0, maximum: 1000000}
+          default: {}
+      required: []
+      additionalProperties: false
+    Role:
+      title: Role
+      description: Some of a job's processes. A command or resources that it leaves out are the job's.
+      type: object
+      properties:
+        command:
+          anyOf:
+          - type: array
+            items: {type: string, pattern: '^[^\x00]*$'}
+            minItems: 1
+          - {type: 'null'}
+          default: null
+        replicas:
+          anyOf:
+          - {type: integer, minimum: 1, maximum: 8192}
+          - {type: 'null'}
+          default: null
+        resources:
+          anyOf:
+          - {$ref: '#/components/schemas/Resources'}
+          - {type: 'null'}
+          default: null
+        per_node:
+          anyOf:
+          - {type: integer, minimum: 1, maximum: 8192}
+          - {type: 'null'}
+          default: null
+      required: []
+      additionalProperties: false
+    Bundle:
+      title: Bundle
+      description: An archive of code in the broker, by its SHA-256. A process's `cwd` is relative to
+        it.
+      type: object
+      properties:
+        sha256: {type: string, pattern: '^[0-9a-f]{64}$(?!\n)'}
+        size: {type: integer, minimum: 1}
+      required: [sha256, size]
+      additionalProperties: false
+    CancelJob:
+      title: CancelJob
+      description: Stop a job, or take it out of the queue.
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [job]
+      additionalProperties: false
+    StartProcesses:
+      title: StartProcesses
+      description: Start every process, or none if one of the nodes is not there.
+      type: object
+      properties:
+        processes:
+          type: array
+          items: {$ref: '#/components/schemas/ProcessSpec'}
+          maxItems: 8192
+          minItems: 1
+        sealed_env:
+          anyOf:
+          - {type: string, contentEncoding: base64}
+          - {type: 'null'}
+          default: null
+          description: An environment sealed with the cluster's key. It replaces the node's own.
+        env:
+          type: object
+          propertyNames: {pattern: '^[^=\x00]+$'}
+          additionalProperties: {type: string, pattern: '^[^\x00]*$'}
+          default: {}
+          description: Added for every process, before the process's own `env`.
+        bundle:
+          anyOf:
+          - {$ref: '#/components/schemas/Bundle'}
+          - {type: 'null'}
+          default: null
+      required: [processes]
+      additionalProperties: false
+    ProcessSpec:
+      title: ProcessSpec
+      description: One process to run on `node`.
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        command:
+          type: array
+          items: {type: string, pattern: '^[^\x00]*$'}
+          minItems: 1
+        env:
+          type: object
+          propertyNames: {pattern: '^[^=\x00]+$'}
+          additionalProperties: {type: string, pattern: '^[^\x00]*$'}
+          default: {}
+        cwd:
+          anyOf:
+          - {type: string, pattern: '^[^\x00]*$'}
+          - {type: 'null'}
+          default: null
+        stdin:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Text for standard input, which then ends. Without it or `attach`, input is empty.
+        attach:
+          anyOf:
+          - enum: [pipe, pty]
+          - {type: 'null'}
+          default: null
+          description: Standard input stays open for `input.write`, as a pipe or as a terminal.
+        memory:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        stop_signal:
+          anyOf:
+          - {type: string}
+          - {type: integer}
+          default: TERM
+        grace:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          default: 10
+        output:
+          anyOf:
+          - {type: string, pattern: '^[^\x00]*$'}
+          - {type: 'null'}
+          default: null
+          description: A file that both output streams are appended to, relative to `cwd`.
+        defaults:
+          type: object
+          propertyNames: {pattern: '^[^=\x00]+$'}
+          additionalProperties: {type: string, pattern: '^[^\x00]*$'}
+          default: {}
+          description: Variables that are set only if the environment lacks them.
+        id:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: This and the fields below are the job driver's to set.
+        ports:
+          type: array
+          items: {type: integer, minimum: 1, maximum: 65535}
+          default: []
+        devices:
+          type: array
+          items: {$ref: '#/components/schemas/Assigned'}
+          default: []
+          description: What the process holds.
+        visible:
+          anyOf:
+          - type: array
+            items: {$ref: '#/components/schemas/Assigned'}
+          - {type: 'null'}
+          default: null
+          description: What it sees, in this order, if that is more than it holds.
+      required: [node, command]
+      additionalProperties: false
+    Assigned:
+      title: Assigned
+      description: One device, or the fraction `share` of it.
+      type: object
+      properties:
+        type: {type: string}
+        id: {type: string}
+        share: {type: number, default: 1}
+      required: [type, id]
+    StopProcesses:
+      title: StopProcesses
+      description: Send the stop signal, then SIGKILL after the grace. Answered once all have ended.
+      type: object
+      properties:
+        processes:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties:
+            type: array
+            items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        clear: {type: boolean, default: false}
+        reason:
+          anyOf:
+          - {$ref: '#/components/schemas/Reason'}
+          - {type: 'null'}
+          default: null
+      required: [processes]
+      additionalProperties: false
+    Reason:
+      title: Reason
+      description: 'Why something waits or ended: a code for programs and a sentence for people.'
+      type: object
+      properties:
+        code: {type: string}
+        message: {type: string}
+      required: [code, message]
+    ClearProcesses:
+      title: ClearProcesses
+      description: Forget ended processes. If one still runs, nothing is cleared.
+      type: object
+      properties:
+        processes:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties:
+            type: array
+            items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [processes]
+      additionalProperties: false
+    RequestAllocation:
+      title: RequestAllocation
+      description: Ask for `count` slots, all or none.
+      type: object
+      properties:
+        allocation: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        count: {type: integer, minimum: 1, maximum: 8192, default: 1}
+        resources:
+          default: {}
+          allOf:
+          - {$ref: '#/components/schemas/Resources'}
+        per_node:
+          anyOf:
+          - {type: integer, minimum: 1, maximum: 8192}
+          - {type: 'null'}
+          default: null
+        groups:
+          type: array
+          items: {$ref: '#/components/schemas/Group'}
+          maxItems: 8192
+          default: []
+          description: Unlike slots, in this order, in place of the three fields above.
+        nodes:
+          type: array
+          items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          default: []
+        racks:
+          type: array
+          items: {type: string, maxLength: 1024}
+          default: []
+        strict: {type: boolean, default: false}
+        runtime:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        topology:
+          enum: [pack, spread]
+          default: pack
+        priority: {type: integer, minimum: -1000000, maximum: 1000000, default: 0}
+        wait: {type: boolean, default: true}
+        time_limit:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: A promise to release within this time. It lets the request backfill.
+        avoid:
+          type: array
+          items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          default: []
+          description: Nodes to use only if no others will do.
+        replaces:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: An allocation that is released in the same step, so that nobody younger slips
+            in.
+        age:
+          anyOf:
+          - {type: number, minimum: 0}
+          - {type: 'null'}
+          default: null
+          description: When the job was accepted, in Unix seconds. Only the job driver may set it.
+        signature:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: Equal for jobs that run the same command. It tells a broken node from a broken
+            job.
+      required: [allocation]
+      additionalProperties: false
+    Group:
+      title: Group
+      description: Some of a request's slots, with needs of their own. With `node`, they must be there.
+      type: object
+      properties:
+        count: {type: integer, minimum: 1, maximum: 8192, default: 1}
+        resources:
+          default: {}
+          allOf:
+          - {$ref: '#/components/schemas/Resources'}
+        per_node:
+          anyOf:
+          - {type: integer, minimum: 1, maximum: 8192}
+          - {type: 'null'}
+          default: null
+        node:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+      required: []
+      additionalProperties: false
+    ReleaseAllocation:
+      title: ReleaseAllocation
+      description: Give back a granted allocation, or withdraw a waiting one.
+      type: object
+      properties:
+        allocation: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [allocation]
+      additionalProperties: false
+    CreatePool:
+      title: CreatePool
+      description: Name a range of `count` ports from `first`, which every host has once.
+      type: object
+      properties:
+        pool: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        first: {type: integer, minimum: 1, maximum: 65535}
+        count: {type: integer, minimum: 1, maximum: 65535}
+      required: [pool, first, count]
+      additionalProperties: false
+    DestroyPool:
+      title: DestroyPool
+      description: Forget a pool that has no leases.
+      type: object
+      properties:
+        pool: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [pool]
+      additionalProperties: false
+    ResolveCluster:
+      title: ResolveCluster
+      description: Lease a port for a worker on each node that owns part of a data set, and one for a
+        chief.
+      type: object
+      properties:
+        lease: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        dataset: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        pool:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+      required: [lease, dataset]
+      additionalProperties: false
+    AcquirePorts:
+      title: AcquirePorts
+      description: Lease so many ports on each node, all or none. Each is bind-tested on its node.
+      type: object
+      properties:
+        lease: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        nodes:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties: {type: integer, minimum: 1, maximum: 65535}
+          maxProperties: 8192
+          minProperties: 1
+        pool:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: Without it, ports come from each node's own range.
+      required: [lease, nodes]
+      additionalProperties: false
+    ReleasePorts:
+      title: ReleasePorts
+      description: End a lease. Releasing one that does not exist does nothing.
+      type: object
+      properties:
+        lease: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [lease]
+      additionalProperties: false
+    DrainNode:
+      title: DrainNode
+      description: Give a node no new work. What runs there carries on.
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        reason:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+      required: [node]
+      additionalProperties: false
+    ResumeNode:
+      title: ResumeNode
+      description: End a node's drain or suspension, and lift the quarantine of its devices.
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [node]
+      additionalProperties: false
+    JobAccepted:
+      title: JobAccepted
+      description: The job is in the log. The ids of all that it will hold begin with `nonce`.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        nonce: {type: string}
+      required: [job, name, user, labels, nonce]
+    JobResolved:
+      title: JobResolved
+      description: Which node owns which partitions in this attempt, and the folder where each has them.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        attempt: {type: integer}
+        partitions:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+        folders:
+          type: object
+          additionalProperties: {type: string}
+      required: [job, name, user, labels, attempt, partitions, folders]
+    JobStarted:
+      title: JobStarted
+      description: Every process of an attempt has started.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        attempt: {type: integer}
+      required: [job, name, user, labels, attempt]
+    JobRetrying:
+      title: JobRetrying
+      description: The attempt before `attempt` failed, and `attempt` is queued after `delay` seconds.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        attempt: {type: integer}
+        delay: {type: number}
+        reason: {$ref: '#/components/schemas/Reason'}
+        failure:
+          anyOf:
+          - {$ref: '#/components/schemas/Failure'}
+          - {type: 'null'}
+          default: null
+      required: [job, name, user, labels, attempt, delay, reason]
+    Failure:
+      title: Failure
+      description: The process that failed first.
+      type: object
+      properties:
+        rank: {type: integer}
+        node: {type: string}
+        process: {type: string}
+        exit_code:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+        signal:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+      required: [rank, node, process, exit_code]
+    JobCancelling:
+      title: JobCancelling
+      description: The job will end as cancelled, once its processes have stopped.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+      required: [job, name, user, labels]
+    JobSucceeded:
+      title: JobSucceeded
+      description: The job's processes exited with 0.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        attempt: {type: integer}
+        exit_code: {type: integer}
+        reason:
+          anyOf:
+          - {$ref: '#/components/schemas/Reason'}
+          - {type: 'null'}
+          default: null
+        failure:
+          anyOf:
+          - {$ref: '#/components/schemas/Failure'}
+          - {type: 'null'}
+          default: null
+      required: [job, name, user, labels, attempt, exit_code]
+    JobFailed:
+      title: JobFailed
+      description: The job failed, and will not be tried again.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        attempt: {type: integer}
+        exit_code: {type: integer}
+        reason:
+          anyOf:
+          - {$ref: '#/components/schemas/Reason'}
+          - {type: 'null'}
+          default: null
+        failure:
+          anyOf:
+          - {$ref: '#/components/schemas/Failure'}
+          - {type: 'null'}
+          default: null
+      required: [job, name, user, labels, attempt, exit_code]
+    JobCancelled:
+      title: JobCancelled
+      description: The job was cancelled, and its processes have ended.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        attempt: {type: integer}
+        exit_code: {type: integer}
+        reason:
+          anyOf:
+          - {$ref: '#/components/schemas/Reason'}
+          - {type: 'null'}
+          default: null
+        failure:
+          anyOf:
+          - {$ref: '#/components/schemas/Failure'}
+          - {type: 'null'}
+          default: null
+      required: [job, name, user, labels, attempt, exit_code]
+    JobForgotten:
+      title: JobForgotten
+      description: An old job left the services' memory. Its story remains in the log.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+      required: [job, name, user, labels]
+    ProcessesAccepted:
+      title: ProcessesAccepted
+      description: The processes' ids by node, in the order asked.
+      type: object
+      properties:
+        processes:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+      required: [processes]
+    ProcessesStopping:
+      title: ProcessesStopping
+      description: The nodes are being told to stop these. `request` is the command that awaits their
+        end.
+      type: object
+      properties:
+        processes:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+        request: {type: string}
+        clear: {type: boolean, default: false}
+      required: [processes, request]
+    ProcessesStopped:
+      title: ProcessesStopped
+      description: Every process of a `process.stop` has ended.
+      type: object
+      properties:
+        processes:
+          type: object
+          additionalProperties:
+            type: array
+            items: {$ref: '#/components/schemas/ProcessStatus'}
+      required: [processes]
+    ProcessStatus:
+      title: ProcessStatus
+      description: '`state` is `starting`, `running`, `exited`, `lost` or `not_found`.'
+      type: object
+      properties:
+        id: {type: string}
+        state: {type: string}
+        exit_code:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        pid:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        message:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        usage:
+          anyOf:
+          - {$ref: '#/components/schemas/Usage'}
+          - {type: 'null'}
+          default: null
+      required: [id, state]
+    Usage:
+      title: Usage
+      description: Cores kept busy and MiB in use, as measured.
+      type: object
+      properties:
+        cpus: {type: number, default: 0}
+        memory: {type: integer, default: 0}
+        devices:
+          type: array
+          items: {$ref: '#/components/schemas/DeviceUsage'}
+          default: []
+      required: []
+    DeviceUsage:
+      title: DeviceUsage
+      description: A device's load from 0 to 1 and its MiB in use, as measured. Unknown is null.
+      type: object
+      properties:
+        type: {type: string}
+        id: {type: string}
+        load:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+        memory:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+      required: [type, id]
+    ProcessesCleared:
+      title: ProcessesCleared
+      description: The last statuses of processes that are now forgotten.
+      type: object
+      properties:
+        processes:
+          type: object
+          additionalProperties:
+            type: array
+            items: {$ref: '#/components/schemas/ProcessStatus'}
+      required: [processes]
+    ProcessesLost:
+      title: ProcessesLost
+      description: These processes' node is gone, so their end is unknown.
+      type: object
+      properties:
+        processes:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+      required: [processes]
+    ProcessesStarted:
+      title: ProcessesStarted
+      description: A node's news of starts. One event never spans jobs.
+      type: object
+      properties:
+        node: {type: string}
+        processes:
+          type: array
+          items: {$ref: '#/components/schemas/Start'}
+      required: [node, processes]
+    Start:
+      title: Start
+      description: One process began.
+      type: object
+      properties:
+        id: {type: string}
+        pid: {type: integer}
+      required: [id, pid]
+    ProcessesExited:
+      title: ProcessesExited
+      description: A node's news of ends. One event never spans jobs.
+      type: object
+      properties:
+        node: {type: string}
+        processes:
+          type: array
+          items: {$ref: '#/components/schemas/Exit'}
+      required: [node, processes]
+    Exit:
+      title: Exit
+      description: 'One process ended, with its whole tree.
+
+
+        `exit_code` is as a shell gives it: 128+N for signal N, 127 for a missing program, 126 for any
+
+        other failure to start. `cause` is one of:
+
+
+        - `exit`: it ended by itself, or by a signal that covey did not send;
+
+        - `stopped`: covey had told it to stop before it ended;
+
+        - `oom`: there is evidence, which `message` gives, that it was killed for memory;
+
+        - `start_failed`: it never ran, and `message` says why;
+
+        - `lost`: the node shut down under it, or does not know its end. `exit_code` may be null.'
+      type: object
+      properties:
+        id: {type: string}
+        exit_code:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+        time: {type: string, description: 'When the main process ended, by the node''s clock.'}
+        cause: {type: string, default: exit}
+        signal:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        message:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+      required: [id, exit_code, time]
+    AllocationGranted:
+      title: AllocationGranted
+      description: Every slot is held until it is released. Slots on one node are consecutive.
+      type: object
+      properties:
+        allocation: {type: string}
+        slots:
+          type: array
+          items: {$ref: '#/components/schemas/Slot'}
+      required: [allocation, slots]
+    Slot:
+      title: Slot
+      description: The place of one process.
+      type: object
+      properties:
+        node: {type: string}
+        devices:
+          type: array
+          items: {$ref: '#/components/schemas/Assigned'}
+          default: []
+      required: [node]
+    AllocationWaiting:
+      title: AllocationWaiting
+      description: 'The request is queued: `no_fit` if no present nodes could ever hold it, else `busy`.'
+      type: object
+      properties:
+        allocation: {type: string}
+        reason: {$ref: '#/components/schemas/Reason'}
+      required: [allocation, reason]
+    AllocationReleased:
+      title: AllocationReleased
+      description: The allocation is gone. `reason` is set if it was revoked.
+      type: object
+      properties:
+        allocation: {type: string}
+        reason:
+          anyOf:
+          - {$ref: '#/components/schemas/Reason'}
+          - {type: 'null'}
+          default: null
+      required: [allocation]
+    PoolCreated:
+      title: PoolCreated
+      description: The pool can be leased from.
+      type: object
+      properties:
+        pool: {type: string}
+        first: {type: integer}
+        count: {type: integer}
+      required: [pool, first, count]
+    PoolDestroyed:
+      title: PoolDestroyed
+      description: The pool is gone.
+      type: object
+      properties:
+        pool: {type: string}
+      required: [pool]
+    ClusterResolved:
+      title: ClusterResolved
+      description: '`host:port` by role, held until the lease is released. Workers are in `partitions`''
+        order.'
+      type: object
+      properties:
+        lease: {type: string}
+        cluster:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+        partitions:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+      required: [lease, cluster, partitions]
+    PortsReserved:
+      title: PortsReserved
+      description: Candidates are held for the command `request` while their nodes test them.
+      type: object
+      properties:
+        lease: {type: string}
+        request: {type: string}
+        round: {type: integer}
+        ports:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: integer}
+        hosts:
+          type: object
+          additionalProperties: {type: string}
+        job:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        refused:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: integer}
+          default: {}
+          description: Ports that earlier rounds found busy, by host.
+        pool:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        partitions:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+          default: {}
+          description: For `cluster.resolve`, the partitions that each node owns.
+      required: [lease, request, round, ports, hosts]
+    PortsProbed:
+      title: PortsProbed
+      description: 'A node''s test of one round''s candidates: `busy` are those that it could not bind.'
+      type: object
+      properties:
+        lease: {type: string}
+        request: {type: string}
+        round: {type: integer}
+        node: {type: string}
+        busy:
+          type: array
+          items: {type: integer}
+      required: [lease, request, round, node, busy]
+    PortsAcquired:
+      title: PortsAcquired
+      description: The lease holds these ports until it is released.
+      type: object
+      properties:
+        lease: {type: string}
+        ports:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: integer}
+      required: [lease, ports]
+    PortsReleased:
+      title: PortsReleased
+      description: The lease is gone. `reason` is set if nobody asked for that.
+      type: object
+      properties:
+        lease: {type: string}
+        reason:
+          anyOf:
+          - {$ref: '#/components/schemas/Reason'}
+          - {type: 'null'}
+          default: null
+      required: [lease]
+    NodeJoined:
+      title: NodeJoined
+      description: A node's report of all that it has, sent on each connection and when asked.
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        cpus: {type: number, minimum: 0, maximum: 1000000}
+        memory:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+        rack:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        runtime:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        devices:
+          type: array
+          items: {$ref: '#/components/schemas/Device'}
+          default: []
+        links:
+          type: object
+          additionalProperties:
+            type: array
+            items:
+              type: array
+              items: {type: string}
+          default: {}
+          description: 'By type: a matrix over that type''s devices in order, as `nvidia-smi topo -m`
+            prints it.'
+        datasets:
+          type: object
+          additionalProperties: {$ref: '#/components/schemas/Dataset'}
+          default: {}
+        host:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Equal for nodes that share one network stack, and so one set of ports.
+        address: {type: string, default: 127.0.0.1}
+        ports:
+          type: array
+          minItems: 2
+          maxItems: 2
+          items:
+          - {type: integer, minimum: 1, maximum: 65535}
+          - {type: integer, minimum: 1, maximum: 65535}
+          default: [20000, 29999]
+        processes:
+          type: array
+          items: {type: string}
+          default: []
+          description: The ids of every process tree that is still alive there.
+        leaving: {type: boolean, default: false, description: 'It is stopping its processes in order
+            to shut down, and takes no more.'}
+        version:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+      required: [node, cpus, memory]
+    Device:
+      title: Device
+      description: A device that a node offers. An unknown model or memory is left out, never zero.
+      type: object
+      properties:
+        type: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        id: {type: string}
+        model:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        memory:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        uuid:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: The hardware's own name. Of several nodes that report it, only one hands it out.
+        withheld:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Why it must not be assigned now. The node reports again when that changes.
+      required: [type, id]
+    Dataset:
+      title: Dataset
+      description: The files that a node holds of one data set, by their names below the folder `path`.
+      type: object
+      properties:
+        path: {type: string}
+        partitions:
+          type: array
+          items: {type: string}
+      required: [path, partitions]
+    NodeLeft:
+      title: NodeLeft
+      description: A node stopped its processes and shut down.
+      type: object
+      properties:
+        node: {type: string}
+      required: [node]
+    NodeReady:
+      title: NodeReady
+      description: The node runs nothing unaccounted for. Follows each report `join` that lists processes.
+      type: object
+      properties:
+        node: {type: string}
+        join: {type: string}
+      required: [node, join]
+    NodeLost:
+      title: NodeLost
+      description: The node fell silent after the report `join`. It says nothing of a later report.
+      type: object
+      properties:
+        node: {type: string}
+        join: {type: string}
+      required: [node, join]
+    NodeDrained:
+      title: NodeDrained
+      description: 'The node gets no new work: until it is resumed, or for `seconds` if covey suspended
+        it.'
+      type: object
+      properties:
+        node: {type: string}
+        reason:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        seconds:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+      required: [node]
+    NodeResumed:
+      title: NodeResumed
+      description: The node gets work again.
+      type: object
+      properties:
+        node: {type: string}
+      required: [node]
+    CommandRejected:
+      title: CommandRejected
+      description: A command or a query was refused, and had no effect.
+      type: object
+      properties:
+        code: {type: string}
+        message: {type: string}
+      required: [code, message]
+    ServiceStarted:
+      title: ServiceStarted
+      description: An instance took over. What its predecessor writes after this marker does not count.
+      type: object
+      properties:
+        service: {type: string}
+      required: [service]
+    GetJob:
+      title: GetJob
+      description: 'Ask for a job, with the processes of its latest attempt or of `attempt`.
+
+
+        With `wait`, the answer is held for up to that many seconds: until the job''s revision exceeds
+
+        `after`, or without `after` until the job has ended.'
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        attempt:
+          anyOf:
+          - {type: integer, minimum: 1}
+          - {type: 'null'}
+          default: null
+        wait: {type: number, minimum: 0, maximum: 10.0, default: 0}
+        after:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+      required: [job]
+      additionalProperties: false
+    ListJobs:
+      title: ListJobs
+      description: 'Ask for the newest `limit` matching jobs, oldest first.
+
+
+        A reply holds at most 8 MiB. To page back, ask again with `before` set to the first job.'
+      type: object
+      properties:
+        states:
+          type: array
+          items:
+            enum: [cancelled, failed, running, succeeded, waiting]
+          default: []
+        since:
+          anyOf:
+          - {type: string, format: date-time}
+          - {type: 'null'}
+          default: null
+        before:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+        limit: {type: integer, minimum: 1, default: 5000}
+      required: []
+      additionalProperties: false
+    PingProcesses:
+      title: PingProcesses
+      description: Ask how processes stand.
+      type: object
+      properties:
+        processes:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties:
+            type: array
+            items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [processes]
+      additionalProperties: false
+    ListDevices:
+      title: ListDevices
+      description: Ask for the ledger.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
+    ExplainWait:
+      title: ExplainWait
+      description: Ask why a job, or an outside caller's allocation, waits.
+      type: object
+      properties:
+        job:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+        allocation:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+      required: []
+      additionalProperties: false
+    ListPorts:
+      title: ListPorts
+      description: Ask who holds which ports.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
+    ListNodes:
+      title: ListNodes
+      description: Ask for every known node.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
+    ReadOutput:
+      title: ReadOutput
+      description: 'Ask for one chunk per cursor, together at most `limit` bytes, shared fairly.
+
+
+        While no cursor has data and none has reached its final end, the node waits up to `wait`.
+
+        A process with a terminal or an output file has only `stdout`; its `stderr` is empty.'
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        cursors:
+          type: array
+          items: {$ref: '#/components/schemas/Cursor'}
+          maxItems: 16384
+          minItems: 1
+        wait: {type: number, minimum: 0, maximum: 10.0, default: 0}
+        limit: {type: integer, minimum: 1, maximum: 1048576, default: 1048576}
+      required: [node, cursors]
+      additionalProperties: false
+    Cursor:
+      title: Cursor
+      description: 'A place in one stream: byte `offset`, or the start of its last `tail` lines.'
+      type: object
+      properties:
+        process: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        stream:
+          enum: [stderr, stdout]
+          default: stdout
+        offset: {type: integer, minimum: 0, default: 0}
+        tail:
+          anyOf:
+          - {type: integer, minimum: 0}
+          - {type: 'null'}
+          default: null
+      required: [process]
+      additionalProperties: false
+    WriteInput:
+      title: WriteInput
+      description: 'Give an attached process the input that starts at byte `offset`.
+
+
+        Bytes that it already has are skipped, so repeating is harmless. The node takes what it can
+
+        within `wait`, and `eof` counts once all is taken. `window` is a terminal''s rows and columns.'
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        process: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        offset: {type: integer, minimum: 0, default: 0}
+        data: {type: string, contentEncoding: base64, maxLength: 699052, default: ''}
+        eof: {type: boolean, default: false}
+        window:
+          anyOf:
+          - type: array
+            minItems: 2
+            maxItems: 2
+            items:
+            - {type: integer, minimum: 0, maximum: 65535}
+            - {type: integer, minimum: 0, maximum: 65535}
+          - {type: 'null'}
+          default: null
+        wait: {type: number, minimum: 0, maximum: 10.0, default: 2}
+      required: [node, process]
+      additionalProperties: false
+    GetCluster:
+      title: GetCluster
+      description: Ask for the key that seals environments, and for the services' version.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
+    JobView:
+      title: JobView
+      description: 'A job as `covey show` shows it.
+
+
+        `phase` refines `state`: `submitted` (not yet seen by the scheduler), `blocked` (by `after` or
+
+        `near`), `queued`, `backoff`, `starting`, `running`, `stopping` or `ended`. `reason` is why it
+
+        waits or ended. `revision` grows with every change.'
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        state:
+          enum: [cancelled, failed, running, succeeded, waiting]
+        phase: {type: string}
+        attempt: {type: integer}
+        exit_code:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+        reason:
+          anyOf:
+          - {$ref: '#/components/schemas/Reason'}
+          - {type: 'null'}
+        failure:
+          anyOf:
+          - {$ref: '#/components/schemas/Failure'}
+          - {type: 'null'}
+        command:
+          type: array
+          items: {type: string}
+        replicas: {type: integer}
+        resources: {type: object}
+        priority: {type: integer}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        cwd:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        submitted: {type: string}
+        started:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        ended:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        revision: {type: integer}
+        processes:
+          type: array
+          items: {$ref: '#/components/schemas/ProcessView'}
+        earlier:
+          type: array
+          items: {$ref: '#/components/schemas/AttemptView'}
+      required: [job, name, user, state, phase, attempt, exit_code, reason, failure, command, replicas,
+        resources, priority, labels, cwd, submitted, started, ended, revision, processes, earlier]
+    ProcessView:
+      title: ProcessView
+      description: One process of one attempt.
+      type: object
+      properties:
+        id: {type: string}
+        rank: {type: integer}
+        role: {type: string}
+        node: {type: string}
+        address:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        pid:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+        state: {type: string}
+        exit_code:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+        devices:
+          type: array
+          items: {$ref: '#/components/schemas/Assigned'}
+        ports:
+          type: array
+          items: {type: integer}
+      required: [id, rank, role, node, address, pid, state, exit_code, devices, ports]
+    AttemptView:
+      title: AttemptView
+      description: An attempt that failed and was followed by another.
+      type: object
+      properties:
+        attempt: {type: integer}
+        reason: {$ref: '#/components/schemas/Reason'}
+        failure:
+          anyOf:
+          - {$ref: '#/components/schemas/Failure'}
+          - {type: 'null'}
+      required: [attempt, reason, failure]
+    Statuses:
+      title: Statuses
+      description: Statuses by node, in the order asked.
+      type: object
+      properties:
+        processes:
+          type: object
+          additionalProperties:
+            type: array
+            items: {$ref: '#/components/schemas/ProcessStatus'}
+      required: [processes]
+    Ledger:
+      title: Ledger
+      description: Who holds what.
+      type: object
+      properties:
+        types:
+          type: array
+          items: {$ref: '#/components/schemas/DeviceTypeView'}
+        devices:
+          type: array
+          items: {$ref: '#/components/schemas/DeviceView'}
+        nodes:
+          type: array
+          items: {$ref: '#/components/schemas/CapacityView'}
+      required: [types, devices, nodes]
+    DeviceTypeView:
+      title: DeviceTypeView
+      description: The totals of one type of device.
+      type: object
+      properties:
+        type: {type: string}
+        allowed: {type: integer}
+        used: {type: number}
+        free: {type: number}
+        chooser: {type: string}
+      required: [type, allowed, used, free, chooser]
+    DeviceView:
+      title: DeviceView
+      description: One line of the ledger. `state` is `free`, `shared`, `used` or `withheld`.
+      type: object
+      properties:
+        node: {type: string}
+        type: {type: string}
+        id: {type: string}
+        state: {type: string}
+        free: {type: number}
+        model:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        memory:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        reason:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        holders:
+          type: array
+          items: {$ref: '#/components/schemas/Holder'}
+          default: []
+      required: [node, type, id, state, free]
+    Holder:
+      title: Holder
+      description: An allocation's part in one device.
+      type: object
+      properties:
+        allocation: {type: string}
+        job:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        share: {type: number}
+        since: {type: string}
+      required: [allocation, job, share, since]
+    CapacityView:
+      title: CapacityView
+      description: How much of one node is allocated. `state` is why it gets no work, or `ready`.
+      type: object
+      properties:
+        node: {type: string}
+        state: {type: string}
+        cpus: {type: number}
+        cpus_used: {type: number}
+        memory: {type: integer}
+        memory_used: {type: integer}
+      required: [node, state, cpus, cpus_used, memory, memory_used]
+    Explanation:
+      title: Explanation
+      description: Why an allocation waits. `reason` is null if it is granted.
+      type: object
+      properties:
+        allocation: {type: string}
+        reason:
+          anyOf:
+          - {$ref: '#/components/schemas/Reason'}
+          - {type: 'null'}
+        need: {type: string}
+        groups:
+          type: array
+          items: {$ref: '#/components/schemas/Shortfall'}
+          default: []
+        ahead:
+          type: array
+          items: {type: string}
+          default: []
+          description: The first few of the `ahead_count` jobs or allocations before it in the queue.
+        ahead_count: {type: integer, default: 0}
+        remedy:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        holders:
+          type: array
+          items: {type: string}
+          default: []
+          description: The first few of the `holder_count` jobs or allocations on the nodes where it
+            could run.
+        holder_count: {type: integer, default: 0}
+      required: [allocation, reason, need]
+    Shortfall:
+      title: Shortfall
+      description: Nodes that cannot take a process now, all for the same reason.
+      type: object
+      properties:
+        nodes:
+          type: array
+          items: {type: string}
+          description: The first few of `count`.
+        count: {type: integer}
+        problem: {type: string}
+      required: [nodes, count, problem]
+    PortsView:
+      title: PortsView
+      description: Every lease and pool.
+      type: object
+      properties:
+        leases:
+          type: array
+          items: {$ref: '#/components/schemas/LeaseView'}
+        pools:
+          type: array
+          items: {$ref: '#/components/schemas/PoolView'}
+          default: []
+      required: [leases]
+    LeaseView:
+      title: LeaseView
+      description: One lease. `state` is `testing` or `held`.
+      type: object
+      properties:
+        lease: {type: string}
+        state: {type: string}
+        job:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        ports:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: integer}
+        pool:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+      required: [lease, state, job, ports]
+    PoolView:
+      title: PoolView
+      description: One pool, and how many ports its leases hold on all hosts together.
+      type: object
+      properties:
+        pool: {type: string}
+        first: {type: integer}
+        count: {type: integer}
+        leased: {type: integer}
+      required: [pool, first, count, leased]
+    NodeView:
+      title: NodeView
+      description: A node as `covey nodes` shows it. `state` is `ready`, `draining` or `lost`.
+      type: object
+      properties:
+        name: {type: string}
+        state: {type: string}
+        cpus: {type: number}
+        memory: {type: integer}
+        address: {type: string}
+        joined: {type: string}
+        rack:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        runtime:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        devices:
+          type: array
+          items: {$ref: '#/components/schemas/Device'}
+          default: []
+        processes: {type: integer, default: 0}
+        version:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        reason:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        usage:
+          anyOf:
+          - {$ref: '#/components/schemas/Usage'}
+          - {type: 'null'}
+          default: null
+      required: [name, state, cpus, memory, address, joined]
+    Chunk:
+      title: Chunk
+      description: Bytes from `offset`. `size` is the stream's length now, and `ended` that it is final.
+      type: object
+      properties:
+        process: {type: string}
+        stream: {type: string}
+        offset: {type: integer}
+        data: {type: string, contentEncoding: base64}
+        size: {type: integer}
+        ended: {type: boolean}
+        missing: {type: boolean, default: false, description: 'The process has not arrived at the node
+            yet, or its file was pruned or deleted.'}
+      required: [process, stream, offset, data, size, ended]
+    Written:
+      title: Written
+      description: 'The process has been given input up to `offset`. `closed`: it will take no more.'
+      type: object
+      properties:
+        offset: {type: integer}
+        closed: {type: boolean, default: false}
+      required: [offset]
+    ClusterView:
+      title: ClusterView
+      description: What a client needs before it submits.
+      type: object
+      properties:
+        public_key: {type: string, contentEncoding: base64}
+        version: {type: string}
+      required: [public_key, version]

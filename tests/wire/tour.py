@@ -1,0 +1,77 @@
+"""An example of every command and query, as short stories that leave the cluster as it was.
+
+`say(type, **data)` sends one and returns the data of its answer. The cluster has a node `main`.
+`say(type, code, **data)` expects that rejection.
+"""
+
+from base64 import b64decode, b64encode
+
+from tests.harness import wait_for
+from tests.wire.callers import unique
+
+
+def a_job(say, caller):
+    job, about = unique(), {"name": "a.b/c #1", "user": "ada", "labels": {"team": "vision"}}
+    assert say("job.submit", job=job, command=["sleep", "600"], **about)["job"] == job
+    caller.event(type="job.started", subject=job)
+    assert say("job.get", job=job)["state"] == "running"
+    assert job in [one["job"] for one in say("job.list", states=["running"])]
+    say("job.cancel", job=job)
+    assert caller.event(type="job.cancelled", subject=job)["data"]["exit_code"] == 130
+    for event in caller.heard(subject=job):
+        assert not event["type"].startswith("job.") or about.items() <= event["data"].items()
+
+
+def a_process(say, caller):
+    cat = {"node": "main", "command": ["cat"], "attach": "pipe"}
+    processes = say("process.start", processes=[cat])["processes"]
+    [process] = processes["main"]
+    wait_for(lambda: say("process.ping", processes=processes)["processes"]["main"][0]["pid"])
+    text = b64encode(b"\xffhello\n").decode()
+    assert say("input.write", node="main", process=process, data=text)["offset"] == 7
+    [chunk] = say("output.read", node="main", cursors=[{"process": process}], wait=10)
+    assert b64decode(chunk["data"]) == b"\xffhello\n"
+    assert say("process.stop", processes=processes)["processes"]["main"][0]["exit_code"] == 143
+    assert say("process.clear", processes=processes)["processes"]["main"][0]["id"] == process
+
+
+def an_allocation(say, caller):
+    name = unique()
+    assert len(say("allocation.request", allocation=name, count=2)["slots"]) == 2
+    assert say("device.list")["nodes"][0]["cpus_used"] >= 2
+    say("allocation.release", allocation=name)
+    name = unique()
+    say("allocation.request", allocation=name, resources={"cpus": 9999})
+    assert say("allocation.why", allocation=name)["reason"]["code"] == "no_fit"
+    say("allocation.release", allocation=name)
+
+
+def a_lease(say, caller):
+    lease = unique()
+    ports = say("ports.acquire", lease=lease, nodes={"main": 2})["ports"]
+    assert len(ports["main"]) == 2
+    assert ports in [one["ports"] for one in say("ports.list")["leases"]]
+    say("ports.release", lease=lease)
+
+
+def a_pool(say, caller):
+    pool = unique()
+    say("pool.create", pool=pool, first=30_100, count=50)
+    [port] = say("ports.acquire", lease=pool, pool=pool, nodes={"main": 1})["ports"]["main"]
+    assert 30_100 <= port < 30_150
+    say("pool.destroy", "in_use", pool=pool)
+    say("ports.release", lease=pool)
+    say("cluster.resolve", "not_found", lease=pool, pool=pool, dataset="absent")
+    say("pool.destroy", pool=pool)
+
+
+def a_node(say, caller):
+    assert len(b64decode(say("cluster.get")["public_key"])) == 32
+    say("node.drain", node="main", reason="a new fan")
+    try:
+        assert {one["name"]: one["state"] for one in say("node.list")}["main"] == "draining"
+    finally:
+        say("node.resume", node="main")
+
+
+STORIES = (a_job, a_process, an_allocation, a_lease, a_pool, a_node)
