@@ -7,15 +7,13 @@ from errno import EIO
 
 from covey.cli.console import Console
 from covey.cli.input_relay import InputRelay
-from covey.cli.summaries import describe_detach, describe_end, summarize
+from covey.cli.summaries import describe_detach, describe_end, remark_on_places, summarize
 from covey.cli.text import remark
 from covey.client.cluster import AsyncCluster, AsyncJob
 from covey.client.output import Reader
 from covey.client.watch import Watch
 from covey_schemas.errors import CoveyError
 from covey_schemas.jobs import EXIT_COVEY, SubmitJob
-
-_NOT_FOUND = 127
 
 
 class Attachment:
@@ -62,6 +60,7 @@ class Attachment:
 
     async def _stay(self) -> int:
         job = self._job = await self._cluster.submit_spec(self._spec)
+        await remark_on_places(self._cluster, self._spec)
         console = Console(job.id, self._spec.replicas or 1, self._cluster.link)
         try:
             return await self._report(console, await self._follow(job, console))
@@ -118,8 +117,6 @@ class Attachment:
             # A single process's last lines are the ones just above.
             alone = view.replicas == 1
             text = describe_end(view) if alone else await summarize(watch.link, view)
-            if view.exit_code == _NOT_FOUND and len(view.command) == 1 and " " in view.command[0]:
-                text += " (To run a line of shell, put `sh -c` before it.)"
             with suppress(OSError):
                 await console.remark(text)
         return EXIT_COVEY if view.exit_code is None else view.exit_code

@@ -12,7 +12,6 @@ from typing import Annotated, BinaryIO
 import typer
 
 from covey import access
-from covey.cli.listings import read_moment
 from covey.cli.parameters import AsJson, complete_job
 from covey.cli.progress import progress
 from covey.cli.text import remark
@@ -21,6 +20,7 @@ from covey.replay import export as export_format
 from covey_bus.log import LogReader
 from covey_schemas import wire
 from covey_schemas.errors import UsageError
+from covey_schemas.units import read_moment
 
 
 def events(

@@ -66,7 +66,9 @@ FLAGS = {
     "memory": Flag("--memory SIZE", str, "Memory limit of each process, such as 2G."),
     "gpus": Flag("--gpus N", float, "GPUs for each process. Below 1, part of one GPU."),
     "gpu_memory": Flag("--gpu-memory SIZE", str, "GPU memory that each process needs."),
-    "gpu_models": Flag("--gpu-model MODEL", list[str], "An acceptable GPU model. Repeatable."),
+    "gpu_models": Flag(
+        "--gpu-model MODEL", list[str], "An acceptable GPU model. Repeatable.", _names
+    ),
     "devices": Flag("--device TYPE=N", list[str], "Other devices for each process.", _counts),
     "nodes": Flag("--node NODE", list[str], "Prefer this node. Repeatable.", _names, complete_node),
     "racks": Flag("--rack RACK", list[str], "Prefer this rack. Repeatable."),

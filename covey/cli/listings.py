@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated, get_args
 
 import msgspec
@@ -19,7 +19,7 @@ from covey_schemas.allocations import CapacityView, DeviceView, ListDevices
 from covey_schemas.errors import Unavailable, UsageError
 from covey_schemas.jobs import JobState, JobView
 from covey_schemas.nodes import NodeView
-from covey_schemas.units import format_memory, seconds
+from covey_schemas.units import format_memory, read_moment
 from covey_schemas.validation import nearest
 
 _STATES: tuple[JobState, ...] = get_args(JobState)
@@ -90,15 +90,6 @@ def format_nodes(
         by_node.setdefault(line.node, []).append(line)
     rows = (_node_row(one, held.get(one.name), by_node.get(one.name, [])) for one in views)
     return format_table([heading.split(), *rows])
-
-
-def read_moment(text: str) -> datetime:
-    """A span before now, or a date and time in ISO form, local unless it says otherwise."""
-    with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(text.strip()).astimezone()
-    with suppress(UsageError):
-        return datetime.now(UTC) - timedelta(seconds=seconds(text))
-    raise UsageError(f"{text!r:.50} is not a time. Write 2h, 3d, 2025-06-30 or 2025-06-30T14:00.")
 
 
 def _read_state(word: str) -> JobState:

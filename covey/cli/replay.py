@@ -10,7 +10,7 @@ import typer
 
 from covey import access
 from covey.cli.events import replacing
-from covey.cli.listings import format_jobs, format_nodes, read_moment
+from covey.cli.listings import format_jobs, format_nodes
 from covey.cli.parameters import AsJson, complete_job
 from covey.cli.progress import progress
 from covey.cli.show import format_time
@@ -21,7 +21,7 @@ from covey.replay.past import Moment, Observer, Past
 from covey.replay.story import Narrator, Step, Story
 from covey.replay.timeline import Timeline
 from covey_schemas.errors import UsageError
-from covey_schemas.units import format_duration, plural
+from covey_schemas.units import format_duration, plural, read_moment
 
 _JOBS_SHOWN = 50
 

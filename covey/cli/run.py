@@ -8,11 +8,11 @@ import typer
 
 from covey.cli.connecting import connected
 from covey.cli.job_options import with_job_options
-from covey.cli.summaries import describe_end, describe_wait
+from covey.cli.summaries import describe_end, describe_wait, remark_on_places
 from covey.cli.text import remark
 from covey.client.cluster import AsyncCluster
 from covey.client.output import why_waiting
-from covey_schemas.errors import CoveyError
+from covey_schemas.errors import CoveyError, UsageError
 from covey_schemas.jobs import SubmitJob
 
 _VERDICT_SECONDS = 2
@@ -38,12 +38,16 @@ def run(spec: SubmitJob) -> None:
 def submit(spec: SubmitJob) -> None:
     """Queue a job, and print its id."""
 
+    if spec.attach:
+        raise UsageError("--pty needs someone at the terminal. Use `covey run --pty`.")
+
     async def body(cluster: AsyncCluster) -> None:
         job = await cluster.submit_spec(spec)
         print(job.id, flush=True)
         # The job is accepted, so no trouble from here on may look like a failure to submit.
         with suppress(TimeoutError, CoveyError):
             async with asyncio.timeout(_VERDICT_SECONDS):
+                await remark_on_places(cluster, spec)
                 watch = await job.watch()
                 view = await watch.until(lambda view: view.phase != "submitted")
             if reason := why_waiting(view):

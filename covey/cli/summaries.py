@@ -1,13 +1,18 @@
 """Sentences on why a job waits, retries or ended."""
 
 import re
+from contextlib import suppress
 
-from covey.cli.text import shorten
+from covey.cli.text import remark, shorten
+from covey.client.cluster import AsyncCluster
 from covey.client.link import Link
 from covey.client.output import last_lines
 from covey.client.why import Why
 from covey_schemas.base import Reason
-from covey_schemas.jobs import AttemptView, JobView
+from covey_schemas.errors import Unavailable
+from covey_schemas.jobs import AttemptView, JobView, SubmitJob
+from covey_schemas.nodes import ListNodes
+from covey_schemas.validation import nearest
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LONGEST_LINE = 400
@@ -35,6 +40,8 @@ def describe_why(why: Why) -> list[str]:
     rows += [("nodes", f"{_some(one.nodes, one.count)}: {one.problem}") for one in why.groups]
     if why.ahead_count:
         rows.append(("ahead", f"{why.ahead_count} queued: {_some(why.ahead, why.ahead_count)}"))
+    if why.holder_count:
+        rows.append(("in use", f"by {_some(why.holders, why.holder_count)}"))
     rows.append(("remedy", why.remedy))
     details = (f"  {label:<6}  {text}" for label, text in rows if text)
     return [describe_wait(why.job, why.reason), *details]
@@ -78,6 +85,15 @@ async def describe_last_lines(link: Link, view: JobView) -> list[str]:
 async def summarize(link: Link, view: JobView) -> str:
     """Why a job did not succeed, with the last lines of the first process to fail."""
     return "\n".join([describe_end(view), *await describe_last_lines(link, view)])
+
+
+async def remark_on_places(cluster: AsyncCluster, spec: SubmitJob) -> None:
+    """A preferred node that does not exist is most likely a typing error."""
+    if spec.nodes and not spec.strict:
+        with suppress(Unavailable):
+            known = [node.name for node in await cluster.ask(ListNodes(), timeout=1)]
+            for name in set(spec.nodes).difference(known):
+                remark(f"there is no node {name}, so any will do. {nearest(name, known[:50])}")
 
 
 def describe_detach(job: str) -> str:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from covey.client.cluster import AsyncCluster, AsyncJob
@@ -19,6 +19,7 @@ from covey_schemas.base import Command, Event, Query
 from covey_schemas.errors import CoveyError
 from covey_schemas.jobs import JobState, JobView
 from covey_schemas.nodes import NodeView
+from covey_schemas.units import Duration
 
 if TYPE_CHECKING:
     from covey.client.events import EventOptions, LoggedEvent
@@ -102,7 +103,7 @@ class Job:
         """Why the job waits, or how it stands if it does not."""
         return self._thread.call(self._job.why)
 
-    def wait(self, timeout: float | None = None) -> JobView:
+    def wait(self, timeout: Duration | timedelta | None = None) -> JobView:
         """The job once it has ended, however it ended. Raises TimeoutError after `timeout`."""
         return self._thread.call(lambda: self._job.wait(timeout))
 
@@ -158,7 +159,7 @@ class Cluster:
         self,
         *,
         states: Sequence[JobState] = (),
-        since: datetime | None = None,
+        since: datetime | str | None = None,
         limit: int | None = None,
     ) -> list[JobView]:
         """Matching jobs, oldest first: all of them, or the newest `limit`."""

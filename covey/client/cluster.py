@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from covey.client.link import Link
@@ -30,6 +30,7 @@ from covey_schemas.jobs import (
     SubmitJob,
 )
 from covey_schemas.nodes import DrainNode, ListNodes, NodeView, ResumeNode
+from covey_schemas.units import Duration, read_moment, seconds
 from covey_schemas.validation import convert
 
 if TYPE_CHECKING:
@@ -64,8 +65,10 @@ class AsyncJob:
         """Follow the job from change to change."""
         return Watch(self._link, await self._link.insist(GetJob(self.id)))
 
-    async def wait(self, timeout: float | None = None) -> JobView:
+    async def wait(self, timeout: Duration | timedelta | None = None) -> JobView:
         """The job once it has ended, however it ended. Raises TimeoutError after `timeout`."""
+        if isinstance(timeout, str | timedelta):
+            timeout = seconds(timeout) if isinstance(timeout, str) else timeout.total_seconds()
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         # The extra second lets even a timeout of 0 hear that the job has ended.
         with suppress(TimeoutError):
@@ -147,13 +150,13 @@ class AsyncCluster:
         self,
         *,
         states: Sequence[JobState] = (),
-        since: datetime | None = None,
+        since: datetime | str | None = None,
         limit: int | None = None,
     ) -> list[JobView]:
         """Matching jobs, oldest first: all of them, or the newest `limit`."""
         filters = {
             "states": [states] if isinstance(states, str) else states,
-            "since": since and since.astimezone(),
+            "since": since and read_moment(since),
         }
         found: list[JobView] = []
         while limit is None or len(found) < limit:

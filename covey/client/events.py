@@ -15,6 +15,7 @@ from covey_schemas.base import NAME_RULE, SERVICES, Event, is_name
 from covey_schemas.catalog import EVENTS
 from covey_schemas.envelopes import Fact
 from covey_schemas.errors import UsageError
+from covey_schemas.units import read_moment
 from covey_schemas.validation import nearest
 from covey_services.fold import Fold
 
@@ -28,8 +29,8 @@ class EventOptions(TypedDict, total=False):
     from_start: bool
     after: int | None
     """The offset of the last event already handled."""
-    since: datetime | None
-    until: datetime | None
+    since: datetime | str | None
+    until: datetime | str | None
     job: str | int | None
     types: Sequence[str]
     """Patterns such as `job.failed` or `job.*`."""
@@ -60,7 +61,7 @@ async def read_events(
         raise UsageError(f"{job!r:.80} is not a job id: expected {NAME_RULE}.")
     types = _matching(options.get("types") or ["*"])
     since, until = (
-        time and time.astimezone() for time in (options.get("since"), options.get("until"))
+        read_moment(time) if time else None for time in (options.get("since"), options.get("until"))
     )
     follow = options.get("follow", False)
     start: int | str = "first"

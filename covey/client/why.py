@@ -25,6 +25,8 @@ class Why(Record, frozen=True):
     ahead: list[str] = []
     ahead_count: int = 0
     remedy: str | None = None
+    holders: list[str] = []
+    holder_count: int = 0
 
 
 async def explain(link: Link, job: str) -> Why:
@@ -51,4 +53,4 @@ async def in_queue(link: Link, job: str, timeout: float = TIMEOUT) -> Why | None
     if found.reason is None:
         return None
     details = found.need, found.groups, found.ahead, found.ahead_count, found.remedy
-    return Why(job, "waiting", "queued", found.reason, *details)
+    return Why(job, "waiting", "queued", found.reason, *details, found.holders, found.holder_count)

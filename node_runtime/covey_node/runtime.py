@@ -65,6 +65,7 @@ async def run(
 async def _shut_down(node: Node, told_to_stop: asyncio.Event) -> None:
     await told_to_stop.wait()
     if live := node.keeper.live:
+        node.refuse_work()
         _log.info("stopping %s; signal again to kill at once", plural(len(live), "process"))
     await node.keeper.stop_trees()
     await node.inventory.settle()

@@ -73,6 +73,11 @@ class Node:
         self._report_due = True
         self._due.set()
 
+    def refuse_work(self) -> None:
+        """Say that the node is shutting down, so that what it stops is not retried here."""
+        self._offer = replace(self._offer, leaving=True)
+        self.report()
+
     async def leave(self) -> None:
         """Publish the last news and `node.left`, and wait for the broker to confirm them."""
         self._leaving = True

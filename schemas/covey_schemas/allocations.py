@@ -205,6 +205,9 @@ class Explanation(Record, frozen=True):
     """The first few of the `ahead_count` jobs or allocations before it in the queue."""
     ahead_count: int = 0
     remedy: str | None = None
+    holders: list[str] = []
+    """The first few of the `holder_count` jobs or allocations on the nodes where it could run."""
+    holder_count: int = 0
 
 
 class ExplainWait(Query[Explanation], frozen=True):

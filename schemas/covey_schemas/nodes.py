@@ -66,6 +66,8 @@ class NodeJoined(Event, frozen=True):
     ports: tuple[Port, Port] = DEFAULT_PORTS
     processes: list[str] = []
     """The ids of every process tree that is still alive there."""
+    leaving: bool = False
+    """It is stopping its processes in order to shut down, and takes no more."""
     version: str | None = None
 
     def __post_init__(self) -> None:

@@ -3,6 +3,8 @@
 import math
 import re
 import signal
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from covey_schemas.errors import UsageError
@@ -72,6 +74,17 @@ def _read_seconds(text: str) -> float:
     if not text or _SPAN.sub("", text):
         return math.nan
     return sum(float(count) * _SECONDS.get(unit, math.nan) for count, unit in _SPAN.findall(text))
+
+
+def read_moment(text: str | datetime) -> datetime:
+    """A span before now, or a date and time in ISO form, local unless it says otherwise."""
+    if isinstance(text, datetime):
+        return text.astimezone()
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text.strip()).astimezone()
+    with suppress(UsageError):
+        return datetime.now(UTC) - timedelta(seconds=seconds(text))
+    raise UsageError(f"{text!r:.50} is not a time. Write 2h, 3d, 2025-06-30 or 2025-06-30T14:00.")
 
 
 @lru_cache(maxsize=128)

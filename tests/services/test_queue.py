@@ -210,3 +210,43 @@ def test_why_gives_each_groups_shortfall_who_is_ahead_and_the_remedy(story):
     }
     assert (why.reason.code, why.ahead, why.ahead_count) == ("busy", [head], 1)
     assert "--priority" in why.remedy
+
+
+def test_why_tells_the_head_its_holders_and_others_the_limit_that_would_backfill(story):
+    big_node(story)
+    running = submit(story, 4, time_limit="1h", grace=0)
+    head, small, wide = submit(story, 8), submit(story, 1, time_limit="2h"), submit(story, 6)
+    why = story.ask(ExplainWait(job=head))
+    assert why.holders == [running] and "within 1h00m" in why.remedy
+    assert "under 1h00m" in story.ask(ExplainWait(job=small)).remedy
+    assert "--time-limit" not in story.ask(ExplainWait(job=wide)).remedy
+
+
+def test_a_request_of_the_wrong_kind_is_told_what_there_is(story):
+    story.join("a", devices=[*gpus(1, model="V100", memory="16G"), {"type": "fpga", "id": "x"}])
+    story.join("b", devices=gpus(1, model="A100", memory="40G"))
+
+    def told(**resources):
+        return story.job(story.submit(resources=resources)).reason.message
+
+    assert "the largest node (b) has GPUs of 40 GiB" in told(gpu_memory="50G")
+    assert "Models: A100, V100" in told(gpus=1, gpu_models=["H100"])
+    assert "Did you mean `fpga`" in told(devices={"fgpa": 1})
+    story.node_says("b", NodeLeft("b"))
+    assert "b is lost. Start it again" in told(gpus=1, gpu_models=["A100"])
+
+
+def test_a_node_that_is_shutting_down_does_not_get_its_own_jobs_back(story):
+    story.join("a")
+    job = story.submit()
+    (spec,) = story.start_all()
+    story.join("a", processes=[spec.id], leaving=True)
+    story.finish(job, 143, cause="lost")
+    assert (story.job(job).attempt, story.job(job).phase) == (2, "queued")
+
+
+def test_ranks_that_share_gpus_are_told_which_visible_one_is_theirs(story):
+    big_node(story, count=2)
+    submit(story, 0.5, replicas=4)
+    for spec in story.start_all():
+        assert spec.visible[int(spec.env["COVEY_GPU"])].id == spec.devices[0].id

@@ -45,6 +45,10 @@ class _Table(Input, frozen=True):
     links: list[list[str]] | None = None
     env: Variable | None = None
 
+    def __post_init__(self) -> None:
+        if self.env in ("PATH", "HOME", "PWD", "LD_LIBRARY_PATH", "PYTHONPATH"):
+            raise UsageError(f"env: every job needs its own {self.env}. Name another variable.")
+
 
 def load(path: Path) -> dict[str, Declared]:
     """The devices in a file, by type."""

@@ -31,6 +31,7 @@ from covey_services.device_scheduler.state import Allocation, SchedulerState
 from covey_services.device_scheduler.suspects import STRIKES, SUSPENSION_SECONDS
 from covey_services.device_scheduler.waiting import Line, Place
 
+_HOLDERS_NAMED = 5
 BACKFILL_DEPTH = 100
 """How many different asks behind the head are tried each time that room appears."""
 
@@ -76,7 +77,10 @@ class DeviceScheduler(AllocationHistory):
         if request.job is None and (data.age is not None or data.signature):
             raise Rejected(Code.FORBIDDEN, "only the job driver sets age and signature.")
         if (known := self._own(name, request)) is not None:
-            yield Answer(request.ticket, subject, self._again(known, ask))
+            answer = self._again(known, ask)
+            if isinstance(answer, AllocationWaiting) and not data.wait:
+                raise Rejected(answer.reason.code, answer.reason.message)
+            yield Answer(request.ticket, subject, answer)
             return
         if len(self.state.allocations) >= 2 * limits.OPEN_JOBS:
             message = (
@@ -155,7 +159,9 @@ class DeviceScheduler(AllocationHistory):
             hint = nearest(data.node, list(self.state.nodes)[:50])
             raise Rejected(Code.NOT_FOUND, f"there is no node {data.node}. {hint}")
         if isinstance(data, DrainNode):
-            yield Answer(request.ticket, data.node, NodeDrained(data.node, data.reason))
+            before = self.state.drains.get(data.node)
+            reason = data.reason or (before.reason if before and before.until is None else None)
+            yield Answer(request.ticket, data.node, NodeDrained(data.node, reason))
         else:
             yield Answer(request.ticket, data.node, NodeResumed(data.node))
             yield Tell(data.node, Recheck())
@@ -259,12 +265,12 @@ class DeviceScheduler(AllocationHistory):
         count, ahead = self.queue.ahead_of(place)
         head, line = self.queue.fronts[0]
         held = (self._title(head), Reservation(line.ask)) if count else None
-        remedy = "It is first in the queue, and what becomes free is held for it."
-        if count:
-            remedy = "Wait, or submit it again with a higher --priority"
-            remedy += (
-                "." if ask.seconds else ", or with a short --time-limit so that it can backfill."
-            )
+        start = Reservation(line.ask).start_time(self.fleet, self.endings.values())
+        start_in = None if start is None else max(0, start - now)
+        subjects = {
+            self.state.allocations[one].subject: None
+            for one in explanations.blockers(ask, self.fleet)
+        }
         return Explanation(
             name,
             self._reason(ask, head if count else None),
@@ -272,5 +278,7 @@ class DeviceScheduler(AllocationHistory):
             explanations.shortfalls(ask, self.fleet, held),
             [self.state.allocations[one[3]].subject for one in ahead],
             count,
-            remedy,
+            explanations.remedy(not count, start_in, self.placer.has_room(ask)),
+            list(subjects)[:_HOLDERS_NAMED],
+            len(subjects),
         )

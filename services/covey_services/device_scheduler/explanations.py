@@ -6,10 +6,21 @@ from typing import NamedTuple
 from covey_schemas.allocations import Shortfall
 from covey_schemas.base import Reason
 from covey_schemas.errors import Code
-from covey_schemas.units import format_memory, plural
+from covey_schemas.units import format_duration, format_memory, plural
+from covey_schemas.validation import nearest
 from covey_services.device_scheduler.fleet import Fleet, Machine
-from covey_services.device_scheduler.needs import WHOLE, Ask, Demand, Free, Need, gpu_room, room
-from covey_services.device_scheduler.placement import admitted, capacity
+from covey_services.device_scheduler.needs import (
+    WHOLE,
+    Ask,
+    Demand,
+    Free,
+    Gpu,
+    Need,
+    gpu_room,
+    is_model,
+    room,
+)
+from covey_services.device_scheduler.placement import admitted, capacity, usable
 from covey_services.device_scheduler.reservation import Reservation
 
 _GROUPS_SHOWN = 10
@@ -61,13 +72,25 @@ def _gpus(need: Need, copies: int) -> str:
     return f"{copies} times " * (copies > 1) + f"{' and '.join(sizes)} of one {kind}"
 
 
+def _wrong_kind(gpus: tuple[Gpu, ...], need: Need) -> Amount | None:
+    """What is amiss if there are GPUs, but none of the model or size that is needed."""
+    if not (need.gpus or need.shares) or not gpus or any(map(need.takes, gpus)):
+        return None
+    of_model = [gpu for gpu in gpus if not need.models or is_model(gpu.model, need.models)]
+    if not of_model:
+        models = ", ".join(sorted({gpu.model or "an unknown model" for gpu in gpus}))
+        return Amount("--gpu-model", _gpus(need, 1), f"only {models}", f"{need.gpus or 1}", 0)
+    most = max(gpu.memory for gpu in of_model)
+    had = f"GPUs of {format_memory(most)}" if most else "GPUs of unknown memory"
+    return Amount("--gpu-memory", _gpus(need, 1), had, format_memory(need.gpu_memory - most), most)
+
+
 def _short(free: Free, need: Need, copies: int) -> Iterator[Amount]:
     """Each resource of which `free` has too little for `copies` processes."""
-    if (need.gpus or need.shares) and gpu_room(free.gpus, need) < copies:
+    if wrong := _wrong_kind(free.gpus, need):
+        yield wrong
+    elif (need.gpus or need.shares) and gpu_room(free.gpus, need) < copies:
         suitable = [gpu for gpu in free.gpus if need.takes(gpu)]
-        flag = "--gpus"
-        if free.gpus and not suitable:
-            flag = "--gpu-model" if need.models else "--gpu-memory"
         if need.gpus:
             have: float = sum(gpu.free == WHOLE for gpu in suitable)
             had, lacking = f"{have:g}", need.gpus * copies - have
@@ -79,7 +102,7 @@ def _short(free: Free, need: Need, copies: int) -> Iterator[Amount]:
                 wanted * copies - sum(gpu.free for gpu in suitable), wanted - have * WHOLE
             )
             lacking = max(lacking, 0) / WHOLE or wanted / WHOLE
-        yield Amount(flag, _gpus(need, copies), had, f"{lacking:.3g}", have)
+        yield Amount("--gpus", _gpus(need, copies), had, f"{lacking:.3g}", have)
     for kind, count in need.others:
         if (have := dict(free.others).get(kind, 0)) < (total := count * copies):
             yield Amount("--device", plural(total, kind), f"{have:g}", f"{total - have:g}", have)
@@ -105,9 +128,27 @@ def no_fit(ask: Ask, fleet: Fleet) -> tuple[str, str]:
     for demand in ask.demands:
         fits = capacity(demand, admitted(demand, fleet.ever().fitting(demand.need)))
         if fits < demand.copies:
-            return _too_small(demand, fits, present)
+            return _closed(demand, fleet) or _too_small(demand, fits, present)
     problem = f"it needs {describe(ask)}. Each part fits the cluster, but not all at once."
     return problem, "Ask for less, or add a node."
+
+
+def _closed(demand: Demand, fleet: Fleet) -> tuple[str, str] | None:
+    """The problem and remedy if the demand would fit with the lost and draining nodes."""
+    rooms = {
+        machine: usable(demand, room(machine.total, demand.need))
+        for machine in fleet.machines.values()
+        if machine.closed in ("lost", "draining") and machine.admits(demand)
+    }
+    open_room = capacity(demand, admitted(demand, fleet.ever().fitting(demand.need)))
+    if open_room + sum(rooms.values()) < demand.copies:
+        return None
+    machine = max(rooms, key=lambda machine: (rooms[machine] > 0, machine.closed == "draining"))
+    problem = f"it needs {describe(Ask((demand,)))}, and {machine.name} is {machine.closed}."
+    cure = (
+        f"Run `covey resume {machine.name}`" if machine.closed == "draining" else "Start it again"
+    )
+    return problem, f"{cure}, or add a node."
 
 
 def _too_small(demand: Demand, fits: int, present: list[Machine]) -> tuple[str, str]:
@@ -122,14 +163,13 @@ def _too_small(demand: Demand, fits: int, present: list[Machine]) -> tuple[str, 
             f"it must run in {places}, and no node is there.",
             "Drop --strict, or see `covey nodes`.",
         )
-    for machine in allowed:
-        if machine.closed == "draining" and room(machine.total, need) >= copies:
-            problem = f"it needs {describe(Ask((demand,)))}, and {machine.name} is draining."
-            return problem, f"Run `covey resume {machine.name}`, or add a node."
+    drained = (machine for machine in allowed if machine.closed == "draining")
+    fits += sum(usable(demand, room(machine.total, need)) for machine in drained)
     if fits:
-        problem = (
-            f"it needs {describe(Ask((demand,)))}, and the whole cluster holds {fits} of them."
+        where = (
+            "the nodes that --strict allows hold" if demand.strict else "the whole cluster holds"
         )
+        problem = f"it needs {describe(Ask((demand,)))}, and {where} {fits} of them."
         return problem, f"Use -n {fits}, ask for less for each, or add a node."
     sizes: dict[Free, list[Machine]] = {}
     for machine in allowed:
@@ -150,9 +190,19 @@ def _too_small(demand: Demand, fits: int, present: list[Machine]) -> tuple[str, 
         part = need._replace(gpus=have)
         if sum(gpu_room(size.gpus, part) * len(alike) for size, alike in sizes.items()) >= replicas:
             return problem, f"Use --gpus {have} with -n {replicas}, or add a node."
-    flag = "--per-node" if copies > 1 else amount.flag
-    verb = "Change" if flag == "--gpu-model" else "Lower"
-    return problem, f"{verb} {flag}, or add a node."
+    if amount.flag == "--gpu-model":
+        models = sorted({gpu.model for size in sizes for gpu in size.gpus if gpu.model})
+        return (
+            problem,
+            f"Change --gpu-model, or add a node. Models: {', '.join(models[:10]) or 'none'}.",
+        )
+    if amount.flag == "--gpu-memory" and not have:
+        return problem, "Use --gpus instead, or give the GPUs' memory in a device file."
+    kinds = {kind for size in sizes for kind, _ in size.others}
+    if unknown := [kind for kind, _ in need.others if kind not in kinds]:
+        return f"no node has a device of type {unknown[0]}.", nearest(unknown[0], kinds)
+    flag = "--per-node" if copies > 1 and amount.flag != "--gpu-memory" else amount.flag
+    return problem, f"Lower {flag}, or add a node."
 
 
 def shortfalls(ask: Ask, fleet: Fleet, held: tuple[str, Reservation] | None) -> list[Shortfall]:
@@ -170,14 +220,14 @@ def shortfalls(ask: Ask, fleet: Fleet, held: tuple[str, Reservation] | None) -> 
 
 def _problem(machine: Machine, demand: Demand, held: tuple[str, Reservation] | None) -> str:
     need, copies = demand.need, demand.per_node or 1
-    if machine.closed:
-        return _CLOSED[machine.closed]
     if not machine.admits(demand):
         return "not the runtime, node or rack that was asked for"
     if amounts := list(_short(machine.total, need, copies)):
         withheld = f" ({len(machine.withheld)} withheld)" if machine.withheld else ""
         parts = (f"needs {a.wanted}, has {a.had} in all: {a.short} short" for a in amounts)
         return f"too small: {'; '.join(parts)}{withheld}"
+    if machine.closed:
+        return _CLOSED[machine.closed] + (f" ({machine.note})" if machine.note else "")
     if amounts := list(_short(machine.free, need, copies)):
         return "busy: " + "; ".join(
             f"needs {a.wanted}, {a.had} free: {a.short} short" for a in amounts
@@ -187,3 +237,28 @@ def _problem(machine: Machine, demand: Demand, held: tuple[str, Reservation] | N
         return f"has room, which is held for {held[0]}"
     fits = demand.per_node or min(room(free, need), demand.copies)
     return f"has room for {fits} of the {plural(demand.copies, 'process')}"
+
+
+def blockers(ask: Ask, fleet: Fleet) -> list[str]:
+    """Allocations that hold part of a node on which the request could run."""
+    found: dict[str, None] = {}
+    for machine in fleet.machines.values():
+        if any(machine.admits(one) and room(machine.total, one.need) for one in ask.demands):
+            found.update(dict.fromkeys(machine.holders))
+    return list(found)
+
+
+def remedy(first: bool, start_in: float | None, could_backfill: bool) -> str:
+    """What would help a busy request. `start_in` is when time limits make room for the head."""
+    if first:
+        when = (
+            ""
+            if start_in is None
+            else f" Time limits free enough within {format_duration(start_in)}."
+        )
+        return f"It is first in the queue, and what becomes free is held for it.{when}"
+    advice = "Wait, or submit it again with a higher --priority"
+    if could_backfill and start_in:
+        limit = format_duration(start_in)
+        return f"{advice}, or with a --time-limit and --grace under {limit} in all."
+    return f"{advice}."

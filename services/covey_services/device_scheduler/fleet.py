@@ -27,6 +27,8 @@ class Machine:
         self.report = report
         self.closed: str | None = None
         """`lost`, `draining` or `settling`, if it can be given nothing now."""
+        self.note: str | None = None
+        """The reason that was given for a drain."""
         self.withheld: dict[tuple[str, str], str] = {}
         self.usable: list[tuple[Device, Gpu]] = []
         """Each device that may be assigned, and how it looks when whole."""

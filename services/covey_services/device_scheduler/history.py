@@ -62,9 +62,11 @@ class AllocationHistory(Core):
         closed = None if member.ready else "settling"
         if member.gone:
             closed, self.departed[name] = "lost", None
-        elif name in self.state.drains:
+        elif name in self.state.drains or member.report.leaving:
             closed = "draining"
         self.fleet.describe(member.report, closed)
+        drain = self.state.drains.get(name)
+        self.fleet.machines[name].note = drain.reason if drain else None
         self.nodes_changed = self.room_changed = True
 
     def _index(self, name: str, allocation: Allocation) -> None:

@@ -50,7 +50,7 @@ def _devices(
         used = machine.used.get(key, 0)
         reason = machine.withheld.get(key)
         if machine.closed == "lost" or (machine.closed and not reason and not used):
-            reason = f"its node is {machine.closed}"
+            reason = f"its node is {machine.closed}" + (f": {machine.note}" if machine.note else "")
         free = 0 if reason or machine.closed else round(1 - used / WHOLE, _DIGITS)
         in_use = "free" if not used else "shared" if free else "used"
         views.append(

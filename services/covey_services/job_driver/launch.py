@@ -6,7 +6,7 @@ import msgspec
 
 from covey_schemas.jobs import SubmitJob
 from covey_schemas.processes import ProcessSpec, StartProcesses
-from covey_schemas.resources import Assigned, Slot
+from covey_schemas.resources import GPU, Assigned, Slot
 from covey_services.job_driver import roles
 from covey_services.job_driver.frameworks import FRAMEWORKS, Framework, Gang, Rank, endpoints
 from covey_services.job_driver.state import Attempt, Job
@@ -96,6 +96,9 @@ def start_command(job: Job, attempt: Attempt) -> StartProcesses:
                 f"{folder}/{n}" for n in resolved.partitions[part.node]
             )
         visible = list(on_node.get(slot.node, {}).values()) if rank.local_size > 1 else None
+        if own := [(one.type, one.id) for one in slot.devices if one.type == GPU]:
+            seen = [(one.type, one.id) for one in visible or slot.devices if one.type == GPU]
+            env["COVEY_GPU"] = str(seen.index(own[0]))
         processes.append(
             ProcessSpec(
                 node=slot.node,

@@ -193,6 +193,8 @@ class ProcessManager(ProcessHistory):
         state, reason = "ready", None
         if node.gone:
             state, reason = "lost", "it shut down" if node.left else "it stopped answering"
+        elif report.leaving:
+            state, reason = "draining", "it is shutting down"
         elif name in self.state.drained:
             state, reason = "draining", self.state.drained[name]
         return NodeView(
