@@ -1385,6 +1385,7 @@ components:
           data: {$ref: '#/components/schemas/JobAccepted'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.job.resolved:
       description: Which node owns which partitions in this attempt, and the folder where each has them.
@@ -1402,6 +1403,7 @@ components:
           data: {$ref: '#/components/schemas/JobResolved'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.job.started:
       description: Every process of an attempt has started.
@@ -1419,6 +1421,7 @@ components:
           data: {$ref: '#/components/schemas/JobStarted'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.job.retrying:
       description: The attempt before `attempt` failed, and `attempt` is queued after `delay` seconds.
@@ -1436,6 +1439,7 @@ components:
           data: {$ref: '#/components/schemas/JobRetrying'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.job.cancelling:
       description: The job will end as cancelled, once its processes have stopped.
@@ -1453,6 +1457,7 @@ components:
           data: {$ref: '#/components/schemas/JobCancelling'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.job.succeeded:
       description: The job's processes exited with 0.
@@ -1470,6 +1475,7 @@ components:
           data: {$ref: '#/components/schemas/JobSucceeded'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.job.failed:
       description: The job failed, and will not be tried again.
@@ -1487,6 +1493,7 @@ components:
           data: {$ref: '#/components/schemas/JobFailed'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.job.cancelled:
       description: The job was cancelled, and its processes have ended.
@@ -1504,6 +1511,7 @@ components:
           data: {$ref: '#/components/schemas/JobCancelled'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.job.forgotten:
       description: An old job left the services' memory. Its story remains in the log.
@@ -1521,6 +1529,7 @@ components:
           data: {$ref: '#/components/schemas/JobForgotten'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.accepted:
       description: The processes' ids by node, in the order asked.
@@ -1538,6 +1547,7 @@ components:
           data: {$ref: '#/components/schemas/ProcessesAccepted'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.stopping:
       description: The nodes are being told to stop these. `request` is the command that awaits their
@@ -1556,6 +1566,7 @@ components:
           data: {$ref: '#/components/schemas/ProcessesStopping'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.stopped:
       description: Every process of a `process.stop` has ended.
@@ -1573,6 +1584,7 @@ components:
           data: {$ref: '#/components/schemas/ProcessesStopped'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.cleared:
       description: The last statuses of processes that are now forgotten.
@@ -1590,6 +1602,7 @@ components:
           data: {$ref: '#/components/schemas/ProcessesCleared'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.lost:
       description: These processes' node is gone, so their end is unknown.
@@ -1607,6 +1620,7 @@ components:
           data: {$ref: '#/components/schemas/ProcessesLost'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.started:
       description: A node's news of starts. One event never spans jobs.
@@ -1624,6 +1638,7 @@ components:
           data: {$ref: '#/components/schemas/ProcessesStarted'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.exited:
       description: A node's news of ends. One event never spans jobs.
@@ -1641,6 +1656,7 @@ components:
           data: {$ref: '#/components/schemas/ProcessesExited'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.allocation.granted:
       description: Every slot is held until it is released. Slots on one node are consecutive.
@@ -1658,6 +1674,7 @@ components:
           data: {$ref: '#/components/schemas/AllocationGranted'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.allocation.waiting:
       description: 'The request is queued: `no_fit` if no present nodes could ever hold it, else `busy`.'
@@ -1675,6 +1692,7 @@ components:
           data: {$ref: '#/components/schemas/AllocationWaiting'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.allocation.released:
       description: The allocation is gone. `reason` is set if it was revoked.
@@ -1692,6 +1710,7 @@ components:
           data: {$ref: '#/components/schemas/AllocationReleased'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.pool.created:
       description: The pool can be leased from.
@@ -1709,6 +1728,7 @@ components:
           data: {$ref: '#/components/schemas/PoolCreated'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.pool.destroyed:
       description: The pool is gone.
@@ -1726,6 +1746,7 @@ components:
           data: {$ref: '#/components/schemas/PoolDestroyed'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.cluster.resolved:
       description: '`host:port` by role, held until the lease is released. Workers are in `partitions`''
@@ -1744,6 +1765,7 @@ components:
           data: {$ref: '#/components/schemas/ClusterResolved'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.ports.reserved:
       description: Candidates are held for the command `request` while their nodes test them.
@@ -1761,6 +1783,7 @@ components:
           data: {$ref: '#/components/schemas/PortsReserved'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.ports.probed:
       description: 'A node''s test of one round''s candidates: `busy` are those that it could not bind.'
@@ -1778,6 +1801,7 @@ components:
           data: {$ref: '#/components/schemas/PortsProbed'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.ports.acquired:
       description: The lease holds these ports until it is released.
@@ -1795,6 +1819,7 @@ components:
           data: {$ref: '#/components/schemas/PortsAcquired'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.ports.released:
       description: The lease is gone. `reason` is set if nobody asked for that.
@@ -1812,6 +1837,7 @@ components:
           data: {$ref: '#/components/schemas/PortsReleased'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.node.joined:
       description: A node's report of all that it has, sent on each connection and when asked.
@@ -1829,6 +1855,7 @@ components:
           data: {$ref: '#/components/schemas/NodeJoined'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.node.left:
       description: A node stopped its processes and shut down.
@@ -1846,6 +1873,7 @@ components:
           data: {$ref: '#/components/schemas/NodeLeft'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.node.ready:
       description: The node runs nothing unaccounted for. Follows each report `join` that lists processes.
@@ -1863,6 +1891,7 @@ components:
           data: {$ref: '#/components/schemas/NodeReady'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.node.lost:
       description: The node fell silent after the report `join`. It says nothing of a later report.
@@ -1880,6 +1909,7 @@ components:
           data: {$ref: '#/components/schemas/NodeLost'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.node.drained:
       description: 'The node gets no new work: until it is resumed, or for `seconds` if covey suspended
@@ -1898,6 +1928,7 @@ components:
           data: {$ref: '#/components/schemas/NodeDrained'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.node.resumed:
       description: The node gets work again.
@@ -1915,6 +1946,7 @@ components:
           data: {$ref: '#/components/schemas/NodeResumed'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.command.rejected:
       description: A command or a query was refused, and had no effect.
@@ -1932,6 +1964,7 @@ components:
           data: {$ref: '#/components/schemas/CommandRejected'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.service.started:
       description: An instance took over. What its predecessor writes after this marker does not count.
@@ -1949,6 +1982,7 @@ components:
           data: {$ref: '#/components/schemas/ServiceStarted'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     answer:
       description: The event that answers a command.
@@ -1966,6 +2000,7 @@ components:
           data: {type: object}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     reply.command.rejected:
       description: A query was refused.

@@ -163,6 +163,10 @@ def _event(particular: Json) -> Json:
     optional = {
         "causationid": _text("The id of the command or event that led to this one."),
         "epoch": _text("The instance of the service that wrote it."),
+        "sequence": {
+            "type": "integer",
+            "description": "Its number among that instance's messages.",
+        },
         "ticket": _text("Set only on a command's answer: a digest of that command."),
     }
     return _object(required | particular, optional)

@@ -8,11 +8,18 @@ import pytest
 
 from covey.local.broker import Broker
 from covey.local.download import fetch_rabbitmq
+from covey_bus import files
 from covey_schemas import keys
+from covey_schemas.base import SERVICES
 from tests.harness import Cluster
 from tests.wire.conformance import check_log
 
-DURABLE_QUEUES = (keys.LOG, keys.KEY_STORE)
+DURABLE_QUEUES = (
+    *(name for service in SERVICES for name in keys.snapshots(service)),
+    keys.LOG,
+    keys.KEY_STORE,
+    files.STREAM,
+)
 
 
 def pytest_addoption(parser):

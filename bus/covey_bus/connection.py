@@ -242,6 +242,10 @@ class Connection:
         frame = await self._call(declare, name, durable=True, arguments=arguments)
         return int(frame.method.message_count)
 
+    async def delete(self, queue: str) -> None:
+        """Delete a queue or stream, if it is there."""
+        await self._call(self._channel.queue_delete, queue)
+
     async def declare_private(self, name: str) -> None:
         """Declare an exclusive queue whose name nobody else would choose."""
         await self._call(self._channel.queue_declare, name, exclusive=True)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from itertools import pairwise
 from typing import NamedTuple
 
 from covey_bus.connection import Connection, Delivery
@@ -29,6 +30,11 @@ class Extent(NamedTuple):
     first: int
     last: int
     last_key: str
+
+
+def follows(previous: int, offset: int) -> bool:
+    """Whether no message lies between two offsets. The broker uses one itself in each segment."""
+    return 0 < offset - previous <= 2
 
 
 async def first_at(connection: Connection, stream: str, start: object) -> Delivery | None:
@@ -175,6 +181,8 @@ class LogReader:
                 if (again := batch.pop(0)).body != previous.body:
                     raise LogGap(f"the log lost its end: offset {again.offset} has changed.")
                 previous = None
+            if batch and not self._subjects:
+                self._check_whole(batch)
             done = not self._follow and bool(batch) and batch[-1].offset >= end
             if batch := [one for one in batch if one.offset <= end] if done else batch:
                 self._previous = batch[-1]
@@ -183,6 +191,13 @@ class LogReader:
                 return
             if connection.lost.done():
                 arrived.set()
+
+    def _check_whole(self, batch: list[Delivery]) -> None:
+        for before, after in pairwise([self._previous or batch[0], *batch]):
+            if before is not after and not follows(before.offset, after.offset):
+                raise LogGap(
+                    f"offsets {before.offset + 1} to {after.offset - 1} left the log unread."
+                )
 
     def _filter(self) -> dict[str, object]:
         if not self._subjects or self.extent is None:

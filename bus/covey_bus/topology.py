@@ -1,20 +1,40 @@
-"""What covey keeps in the broker: the exchange, the log, and the cluster's key."""
+"""What covey keeps in the broker: the exchange, the log, the files, and the cluster's key."""
 
 import asyncio
+import os
 
+from covey_bus import files
 from covey_bus.connection import Connection, Delivery
 from covey_schemas import keys, sealing
+from covey_schemas.base import check
+from covey_schemas.errors import UsageError
+from covey_schemas.units import mebibytes
 
+_SMALLEST_LOG = 4
 _KEY_FORMAT = b"covey-key-1:"
+
+
+def log_bytes() -> int:
+    """How much of the log a new cluster keeps: COVEY_LOG_SIZE, or 4 GiB."""
+    size = os.environ.get("COVEY_LOG_SIZE") or "4GiB"
+    check("COVEY_LOG_SIZE", mebibytes, size)
+    if mebibytes(size) < _SMALLEST_LOG:
+        raise UsageError(f"COVEY_LOG_SIZE: {size} is too little. Give at least {_SMALLEST_LOG}MiB.")
+    return mebibytes(size) << 20
 
 
 async def declare(connection: Connection) -> None:
     """Create whatever is missing. Only services do this, on a connection with confirms."""
     await connection.declare_exchange(keys.EXCHANGE)
-    await connection.declare_stream(keys.LOG)
+    # A stream's arguments are fixed when it is made, and repeating others is an error.
+    if not await connection.exists(keys.LOG):
+        size = log_bytes()
+        retention = {"x-max-length-bytes": size, "x-stream-max-segment-size-bytes": size // 16}
+        await connection.declare_stream(keys.LOG, retention)
     await connection.bind(keys.LOG, keys.COMMANDS + "#")
     await connection.bind(keys.LOG, keys.EVENTS + "#")
     await _reach_stock_mqtt(connection)
+    await files.declare(connection)
     if not await connection.declare_stream(keys.KEY_STORE):
         # The stream's first message is the key, so racing services need no agreement.
         candidate = _KEY_FORMAT + sealing.new_private_key().hex().encode()

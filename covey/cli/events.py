@@ -17,6 +17,7 @@ from covey.cli.progress import progress
 from covey.cli.text import remark
 from covey.client.events import read_events
 from covey.replay import export as export_format
+from covey.replay.sources import lost_start
 from covey_bus.log import LogReader
 from covey_schemas import wire
 from covey_schemas.errors import UsageError
@@ -79,11 +80,14 @@ def export(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write, or - for stdout.")],
 ) -> None:
     """Write the whole log to a file, which `covey replay` reads with no broker."""
-    reader = LogReader(access.broker_url())
+    url = access.broker_url()
+    reader = LogReader(url)
 
     async def copy(out: BinaryIO) -> int:
         count = 0
         out.write(export_format.header())
+        for service, stored in (await lost_start(url)).items():
+            out.write(export_format.snapshot_line(service, stored))
         with progress("exporting") as update:
             async for batch in reader.batches():
                 for one in batch:

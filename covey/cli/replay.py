@@ -80,7 +80,12 @@ def _check_reach(past: Past, until: int | datetime | None) -> None:
         remark("the log holds nothing" + (" that early." if until is not None else "."))
     elif isinstance(until, int) and until > past.offset:
         remark(f"the last message is at offset {past.offset}.")
-    if past.unpaired:
+    if (exact := past.exact_from()) is not None:
+        remark(
+            f"the log begins at offset {past.first}, and what was older is missing from this "
+            f"state. It is whole from offset {exact} on."
+        )
+    elif past.unpaired and not past.first:
         answers = plural(past.unpaired, "answer")
         remark(f"{answers} came with no command, so the state lacks them. Use `covey export`.")
 

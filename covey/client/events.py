@@ -17,7 +17,7 @@ from covey_schemas.envelopes import Fact
 from covey_schemas.errors import UsageError
 from covey_schemas.units import read_moment
 from covey_schemas.validation import nearest
-from covey_services.fold import Fold
+from covey_services.fold import Fence
 
 # Events are nearly in the order of their times. This allows for clocks and for delays.
 _DISORDER = timedelta(minutes=5)
@@ -71,15 +71,14 @@ async def read_events(
         start = await log.bisect(url, lambda sample: _is_late(sample, since - _DISORDER))
     elif follow and job is None and not options.get("from_start"):
         start = "next"
-    fence = Fold([])
+    fence = Fence(sparse=True)
     reader = log.LogReader(url, start, follow=follow, subjects=[job, *SERVICES] if job else ())
     async with aclosing(reader.batches(until.timestamp() if until else None)) as batches:
         async for batch in batches:
             for one in batch:
                 fact = one.key.startswith(keys.EVENTS) and wire.decode(one.key, one.body)
-                if not isinstance(fact, Fact) or not fence.counts(fact):
+                if not isinstance(fact, Fact) or not fence.admits(fact):
                     continue
-                fence.apply(fact)
                 kind = fact.data.TYPE
                 timely = not ((since and fact.time < since) or (until and fact.time > until))
                 if timely and kind in types and job in (None, fact.subject):

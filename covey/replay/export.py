@@ -13,9 +13,12 @@ from covey_schemas.catalog import COMMANDS
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Message, Request
 from covey_schemas.errors import Code, UsageError
+from covey_services import snapshot
+from covey_services.snapshot import Snapshot
 
 FORMAT = 1
 HEADER = "log.header"
+SNAPSHOT = "log.snapshot"
 UNREADABLE = "log.unreadable"
 _KEPT_BYTES = 1000
 
@@ -37,6 +40,11 @@ def header() -> bytes:
     """An export's first line."""
     data = {"format": FORMAT, "covey": version("covey")}
     return _encode({"type": HEADER, "id": "header", "data": data}) + b"\n"
+
+
+def snapshot_line(service: str, stored: bytes) -> bytes:
+    """A snapshot, which follows the header if the log's start is gone."""
+    return _encode({"type": SNAPSHOT, "id": service, "data": msgspec.Raw(stored)}) + b"\n"
 
 
 def line(offset: int, key: str, body: bytes, message: Message | None) -> bytes:
@@ -63,7 +71,10 @@ def with_offset(offset: int, body: bytes) -> bytes:
 
 
 def read(
-    lines: Iterable[bytes], name: str, remark: Callable[[str], None]
+    lines: Iterable[bytes],
+    name: str,
+    remark: Callable[[str], None],
+    on_snapshot: Callable[[Snapshot], None],
 ) -> Iterator[tuple[int, Message]]:
     """Each message with its offset. A cut last line is remarked on; any other bad one raises."""
     offset, cut = -1, None
@@ -80,6 +91,9 @@ def read(
             raise _not_a_message(name, *cut)
         if parsed.type == HEADER:
             _check_format(parsed, name)
+            continue
+        if parsed.type == SNAPSHOT and parsed.offset is None:
+            on_snapshot(snapshot.read(parsed.data))
             continue
         offset = offset + 1 if parsed.offset is None else parsed.offset
         message: Message | None

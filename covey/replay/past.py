@@ -26,6 +26,7 @@ from covey_services.job_driver import views
 from covey_services.job_driver.core import JobDriver
 from covey_services.port_allocator.core import PortAllocator
 from covey_services.process_manager.core import ProcessManager
+from covey_services.snapshot import Restorer, Snapshot
 
 Observer = Callable[["Past", Message], None]
 """Called after each message that counts is folded. An answer comes paired with its command."""
@@ -49,6 +50,9 @@ class Past:
         self.fold = Fold(build(name) for name in SERVICES)
         self.offset = -1
         self.count = 0
+        self.first = 0
+        """The offset at which the log began."""
+        self._restorer = Restorer(self.fold, [])
         self.unpaired = 0
         """Answers whose command was not in the log."""
         self.time: datetime | None = None
@@ -60,6 +64,15 @@ class Past:
     def driver(self) -> JobDriver:
         """The job driver's core."""
         return cast(JobDriver, self.fold.cores[JOB_DRIVER])
+
+    def expect(self, snapshots: Iterable[Snapshot]) -> None:
+        """Take the snapshots that stand for the log's lost start."""
+        self._restorer = Restorer(self.fold, [*self._restorer.waiting, *snapshots])
+
+    def exact_from(self) -> int | None:
+        """The offset from which the state is whole, if the replay has not come that far."""
+        self._restorer.reach(self.offset)
+        return self._restorer.waiting[0].offset if self._restorer.waiting else None
 
     def feed(self, messages: Iterable[tuple[int, Message]]) -> bool:
         """Fold these messages. False once `until` has been passed."""
@@ -91,6 +104,11 @@ class Past:
         return True
 
     def _apply(self, offset: int, message: Message) -> None:
+        if self._restorer.waiting:
+            self._restorer.reach(offset - 1)
+        if not self.count and offset:
+            # Until the snapshots are reached, a core meets news of things that it never saw.
+            self.first, self.fold.on_fault = offset, lambda error: None
         self.offset = offset
         self.count += 1
         if not self.fold.counts(message):
@@ -113,6 +131,7 @@ class Past:
 
     def moment(self) -> Moment:
         """The whole state."""
+        self._restorer.reach(self.offset)
         cores, jobs = self.fold.cores, self.driver.state.jobs
         return Moment(
             self.offset,

@@ -10,7 +10,9 @@ from pathlib import Path
 from covey.replay import export
 from covey.replay.past import Past
 from covey_schemas import wire
+from covey_schemas.base import SERVICES
 from covey_schemas.errors import UsageError
+from covey_services import snapshot
 
 Progress = Callable[[float, float], None]
 """Hears how much is done, and of how much."""
@@ -35,7 +37,7 @@ def from_file(past: Past, path: Path, progress: Progress, remark: Callable[[str]
     try:
         with path.open("rb") as file, _without_collector():
             size = os.fstat(file.fileno()).st_size
-            messages = export.read(file, str(path), remark)
+            messages = export.read(file, str(path), remark, lambda one: past.expect([one]))
             for first in messages:
                 if not past.feed(itertools.chain([first], itertools.islice(messages, _BATCH))):
                     break
@@ -45,10 +47,22 @@ def from_file(past: Past, path: Path, progress: Progress, remark: Callable[[str]
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
 
 
+async def lost_start(url: str) -> dict[str, bytes]:
+    """Each service's snapshot if retention has taken the log's start, and otherwise none."""
+    from covey_bus import log, snapshots
+    from covey_bus.connection import Connection
+
+    async with await Connection.open(url, "log reader") as connection:
+        if not (await log.extent(connection)).first:
+            return {}
+        return await snapshots.load(connection, SERVICES)
+
+
 async def from_log(past: Past, url: str, progress: Progress) -> None:
     """Stream the live log, as far as it now goes, into `past`."""
     from covey_bus.log import LogReader
 
+    past.expect(map(snapshot.read, (await lost_start(url)).values()))
     reader = LogReader(url)
     async with aclosing(reader.batches()) as batches:
         async for batch in batches:

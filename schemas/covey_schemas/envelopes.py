@@ -30,6 +30,8 @@ class Fact(Struct, frozen=True, gc=False):
     """The service instance that wrote it."""
     ticket: str | None = None
     """Set on an answer: the ticket of the command that it answers."""
+    sequence: int = 0
+    """Its number among all that its epoch wrote."""
     request: "Request | None" = None
     """That command, which readers pair with its answer. It is not on the wire."""
 
@@ -44,10 +46,11 @@ class Request(Struct, frozen=True, gc=False):
     data: Command | CommandRejected
     reply: ReplyTo | None = None
     job: str | None = None
-    """Set only on the job driver's commands, like the three fields below."""
+    """Set only on the job driver's commands, like the fields below."""
     source: str | None = None
     epoch: str | None = None
     cause: str | None = None
+    sequence: int = 0
 
 
 class Question(Struct, frozen=True, gc=False):

@@ -48,6 +48,11 @@ def service_queue(service: str) -> str:
     return f"covey.service.{service}"
 
 
+def snapshots(service: str) -> tuple[str, str]:
+    """The two streams that hold a service's snapshots."""
+    return f"covey.snapshot.{service}.a", f"covey.snapshot.{service}.b"
+
+
 def topic_reply_to(key: str) -> str:
     """The reply address that stands for `key` on covey's exchange."""
     return f"{_TOPIC_REPLY}{EXCHANGE}/{quote(key, safe='')}"

@@ -45,6 +45,7 @@ class Header(Struct, gc=False):
     causationid: str | None = None
     epoch: str | None = None
     ticket: str | None = None
+    sequence: int = 0
 
 
 class _Sender(Struct, gc=False):
@@ -100,6 +101,7 @@ def to_json(message: Message) -> dict[str, Any]:
             "time": message.time,
             "causationid": message.cause,
             "epoch": message.epoch,
+            "sequence": message.sequence if message.epoch else None,
             "ticket": message.ticket,
             "data": message.data,
         }
@@ -111,6 +113,7 @@ def to_json(message: Message) -> dict[str, Any]:
             "subject": message.job,
             "causationid": message.cause,
             "epoch": message.epoch,
+            "sequence": message.sequence if message.epoch else None,
             "data": message.data,
         }
     return {name: value for name, value in fields.items() if value is not None}
@@ -173,6 +176,7 @@ def read_fact(header: Header) -> Fact | None:
         header.causationid,
         header.epoch,
         header.ticket,
+        header.sequence,
     )
 
 
@@ -196,6 +200,7 @@ def read_service_command(header: Header) -> Request | None:
         source,
         header.epoch,
         header.causationid,
+        header.sequence,
     )
 
 

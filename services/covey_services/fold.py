@@ -15,28 +15,62 @@ def _raise(error: Exception) -> None:
     raise error
 
 
+class Fence:
+    """Decides which of the services' messages count.
+
+    Only the instance with the latest marker counts, and its messages only once and in sequence: a
+    replicated stream can repeat or reorder some when its leader changes. A reader that sees only
+    part of the log is `sparse`, and lets the sequence skip.
+    """
+
+    def __init__(self, sparse: bool = False) -> None:
+        self.writers: dict[str, tuple[str, int]] = {}
+        """Each service's acting epoch, and the last of its sequence."""
+        self._sparse = sparse
+
+    def admits(self, message: Message) -> bool:
+        """Call this once for each message, in the log's order."""
+        epoch, sequence = message.epoch, message.sequence
+        if epoch is None or message.source is None:
+            return True
+        if (known := self.writers.get(message.source)) is not None:
+            if epoch != known[0]:
+                if type(message.data) is not ServiceStarted:
+                    return False
+            elif sequence != known[1] + 1 and not (self._sparse and sequence > known[1]):
+                return False
+        self.writers[message.source] = epoch, sequence
+        return True
+
+
 class Fold:
     """Feeds the log to some cores: fenced, and with each answer paired with its command."""
 
     def __init__(
         self, cores: Iterable[Core], on_fault: Callable[[Exception], None] = _raise
     ) -> None:
-        self.cores = {core.NAME: core for core in cores}
+        self.cores: dict[str, Core] = {}
         self.inbox = Inbox()
-        self.epochs: dict[str, str] = {}
+        self.fence = Fence()
         self.on_fault = on_fault
         """Hears an exception in a core. If it returns, the rest carries on."""
         self._appliers: dict[type, list[tuple[Core, Callable[[Any, Any], None]]]] = {}
-        self._own = {core: core.methods("folds") for core in self.cores.values()}
-        for core, methods in self._own.items():
+        self._own: dict[Core, dict[type, Callable[..., Any]]] = {}
+        for core in cores:
+            self.adopt(core)
+
+    def adopt(self, core: Core) -> None:
+        """Feed this core from now on, in place of any other of its service."""
+        self.cores[core.NAME] = core
+        self._own = {one: self._own.get(one) or one.methods("folds") for one in self.cores.values()}
+        self._appliers = {}
+        for one, methods in self._own.items():
             for kind, method in methods.items():
-                self._appliers.setdefault(kind, []).append((core, method))
+                self._appliers.setdefault(kind, []).append((one, method))
 
     def counts(self, message: Message) -> bool:
-        """False for what an instance wrote after its successor's marker."""
-        if message.epoch is None or type(message.data) is ServiceStarted:
-            return True
-        return self.epochs.get(message.source or "", message.epoch) == message.epoch
+        """Whether to apply a message. Call this once for each, in the log's order."""
+        return self.fence.admits(message)
 
     def apply(self, message: Message, skip: Core | None = None) -> Pending | Fact | None:
         """Fold a message that counts, into every core but `skip`, which has it already.
@@ -48,11 +82,8 @@ class Fold:
             outcome = self.inbox.admit(message)
             if message.job is None:
                 return outcome
-        elif message.ticket is not None:
-            if (outcome := self.inbox.settle(message)) is not None:
-                message = structs.replace(message, request=outcome.request)
-        elif type(message.data) is ServiceStarted and message.epoch:
-            self.epochs[message.source] = message.epoch
+        elif message.ticket is not None and (outcome := self.inbox.settle(message)) is not None:
+            message = structs.replace(message, request=outcome.request)
         data = message.data
         for core, method in self._appliers.get(type(data), ()):
             if core is not skip:

@@ -16,7 +16,7 @@ from covey_schemas.envelopes import Fact, Message, Question, ReplyTo, Request, m
 from covey_schemas.errors import Code, Rejected, Unavailable
 from covey_schemas.wire import service_ticket
 from covey_services.alarms import Alarms
-from covey_services.core import Answer, Core, Decision, Emit, Send, Tell, reject
+from covey_services.core import Core, Decision, Emit, Send, Tell, reject
 from covey_services.fold import Fold
 from covey_services.inbox import Pending, owner
 
@@ -61,8 +61,7 @@ class Seat:
         """True once its marker has come back, so that it has folded all that came before."""
         self.handlers = core.methods("handles")
         self.answerers = core.methods("answers")
-        self.written = 0
-        self.unechoed: deque[str] = deque()
+        self.written = self.echoed = 0
         self.held: deque[tuple[int, Effect]] = deque()
         self.tickets: deque[str] = deque()
         self.answered: set[str] = set()
@@ -90,19 +89,21 @@ class Host:
     @property
     def settled(self) -> bool:
         """Whether all own output has come back, so that the state is the log's."""
-        return not any(seat.unechoed for seat in self.seats.values())
+        return all(seat.echoed == seat.written for seat in self.seats.values())
 
     def receive(self, message: Message) -> None:
         """Take the next message of the log. Raises Doubt."""
         writer = self.seats.get(message.source or "")
-        if writer is not None and message.epoch == writer.epoch:
-            if not writer.unechoed or writer.unechoed.popleft() != message.id:
+        own = writer is not None and message.epoch == writer.epoch
+        if not self.fold.counts(message):
+            if writer is not None and own and message.sequence > writer.echoed:
                 raise Doubt(f"the log lacks something that {message.source} wrote")
+            return
+        if writer is not None and own:
+            writer.echoed += 1
+        elif writer is not None and writer.acting:
+            raise Doubt(f"another instance of {message.source} took over")
         else:
-            if writer is not None and writer.acting and type(message.data) is ServiceStarted:
-                raise Doubt(f"another instance of {message.source} took over")
-            if not self.fold.counts(message):
-                return
             writer = None
         outcome = self.fold.apply(message, writer.core if writer else None)
         if isinstance(message, Request):
@@ -117,8 +118,7 @@ class Host:
         if writer is not None:
             if not writer.acting:
                 self._take_over(writer)
-            echoed = writer.written - len(writer.unechoed)
-            while writer.held and writer.held[0][0] <= echoed:
+            while writer.held and writer.held[0][0] <= writer.echoed:
                 self.outbox.append(writer.held.popleft()[1])
 
     def _dispatch(self, request: Request, outcome: Pending | Fact | None) -> None:
@@ -189,43 +189,31 @@ class Host:
         return CommandRejected(Code.INTERNAL, message)
 
     def _carry_out(self, seat: Seat, decision: Decision, now: float) -> None:
-        name, epoch = seat.core.NAME, seat.epoch
-        message: Message
         if isinstance(decision, Tell):
             self._after_echo(seat, decision)
             return
-        data, event_id = decision.data, f"{epoch}-{seat.written}"
+        name, epoch, number = seat.core.NAME, seat.epoch, seat.written
+        message: Message
         if isinstance(decision, Send):
-            subject, sent = decision.job, decision.id
-            ticket = service_ticket(sent)
-            message = Request(
-                sent, data.TYPE, ticket, decision.data, None, subject, name, epoch, decision.cause
-            )
-        elif isinstance(decision, Answer):
-            pending = self.fold.inbox.pending.get(decision.ticket)
-            if pending is None or decision.ticket in seat.answered:
-                return
-            seat.answered.add(decision.ticket)
-            asked = pending.request
-            subject = decision.subject or asked.id
-            message = Fact(
-                event_id,
-                name,
-                subject,
-                moment(now),
-                decision.data,
-                asked.id,
-                epoch,
-                asked.ticket,
-                asked,
-            )
+            subject, sent, command = decision.job, decision.id, decision.data
+            origin = subject, name, epoch, decision.cause, number
+            message = Request(sent, command.TYPE, service_ticket(sent), command, None, *origin)
         else:
-            subject = decision.subject
-            message = Fact(
-                event_id, name, subject, moment(now), decision.data, decision.cause, epoch
-            )
+            subject, ticket, asked = decision.subject, None, None
+            if isinstance(decision, Emit):
+                cause = decision.cause
+            else:
+                ticket = decision.ticket
+                if (
+                    pending := self.fold.inbox.pending.get(ticket)
+                ) is None or ticket in seat.answered:
+                    return
+                seat.answered.add(ticket)
+                asked = pending.request
+                subject, cause = subject or asked.id, asked.id
+            links = cause, epoch, ticket, number, asked
+            message = Fact(f"{epoch}-{number}", name, subject, moment(now), decision.data, *links)
         seat.written += 1
-        seat.unechoed.append(message.id)
         self.outbox.append(message)
         self.fold.apply_early(seat.core, message)
         if subject in seat.parked:
@@ -233,7 +221,7 @@ class Host:
 
     def _after_echo(self, seat: Seat, effect: Effect) -> None:
         """Nothing may act on, or tell of, a decision that the log could still lose or fence."""
-        if seat.unechoed:
+        if seat.echoed < seat.written:
             seat.held.append((seat.written, effect))
         else:
             self.outbox.append(effect)

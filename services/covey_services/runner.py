@@ -1,6 +1,7 @@
 """Connects a Host to the broker and the clock."""
 
 import asyncio
+import gc
 import logging
 import os
 import time
@@ -9,7 +10,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from covey_bus import publishing, topology
+from covey_bus import log, publishing, snapshots, topology
 from covey_bus.connection import Connection, Delivery
 from covey_bus.sessions import keep_connected
 from covey_schemas import keys, sealing, wire
@@ -18,7 +19,8 @@ from covey_schemas.catalog import QUERIES
 from covey_schemas.cluster import ClusterView, GetCluster
 from covey_schemas.nodes import Heartbeat
 from covey_schemas.timing import heartbeat_seconds
-from covey_services import extensions
+from covey_services import extensions, snapshot
+from covey_services.archivist import Archivist
 from covey_services.core import Core, Tell
 from covey_services.cores import build
 from covey_services.device_scheduler.core import DeviceScheduler
@@ -26,6 +28,7 @@ from covey_services.fold import Fold
 from covey_services.host import Doubt, Effect, Host, Reply, Respond, responder
 from covey_services.process_manager.core import ProcessManager
 from covey_services.process_manager.liveness import OWN_BEAT
+from covey_services.snapshot import Restorer
 
 _LOCK_POLL_SECONDS = 0.5
 _ECHO_SECONDS = 30
@@ -37,19 +40,28 @@ async def serve(url: str, services: Sequence[str]) -> NoReturn:
     """Run these services until cancelled. Each is a standby while another instance acts."""
     beat = heartbeat_seconds()
     extensions.policy()
-    await keep_connected(url, "+".join(services), lambda link: Session(link, services, beat).run())
+    topology.log_bytes()
+    # The state is large and has no cycles, so frequent collections would find nothing.
+    gc.set_threshold(100_000, 20, 100)
+    name = "+".join(services)
+    await keep_connected(url, name, lambda link: Session(link, url, services, beat).run())
 
 
 class Session:
     """All that lasts as long as one connection. Any doubt ends it, state included."""
 
-    def __init__(self, connection: Connection, services: Sequence[str], beat: float) -> None:
+    def __init__(
+        self, connection: Connection, url: str, services: Sequence[str], beat: float
+    ) -> None:
         self._connection = connection
         self._services = services
         self._beat_seconds = beat
         self._loop = asyncio.get_running_loop()
         self._cluster: ClusterView | None = None
-        fold = Fold([_live_core(name) for name in services], _log_fault)
+        fold = Fold([], _log_fault)
+        self._restorer = Restorer(fold, [])
+        self._restored = asyncio.Event()
+        self._archivist = Archivist(url, topology.log_bytes())
         self._host = Host(fold, {GetCluster: lambda *_: self._cluster})
         self._offset = -1
         self._step_due = False
@@ -63,7 +75,8 @@ class Session:
         await topology.declare(connection)
         key = await topology.private_key(connection)
         self._cluster = ClusterView(sealing.public_key(key), version("covey"))
-        await connection.read_stream(keys.LOG, "first", self._on_log)
+        await self._restore()
+        await connection.read_stream(keys.LOG, self._offset + 1, self._on_log)
         chores = [self._lead(service) for service in self._services] + [self._watch_echoes()]
         tasks = [asyncio.ensure_future(chore) for chore in chores]
         try:
@@ -73,8 +86,28 @@ class Session:
                 task.cancel()
             if self._timer is not None:
                 self._timer.cancel()
+            self._archivist.close()
+            # The state is tied into cycles by its callbacks, and the next session needs the room.
+            self._loop.call_later(1, gc.collect)
+
+    async def _restore(self) -> None:
+        """Begin at the oldest snapshot, or at the log's start if a service has none."""
+        fold, stored = self._host.fold, await snapshots.load(self._connection, self._services)
+        for name in self._services:
+            if name not in stored:
+                fold.adopt(_live_core(name))
+        self._restorer = Restorer(fold, map(snapshot.read, stored.values()), _live_core)
+        if not fold.cores:
+            self._offset = self._restorer.waiting[-1].offset
+        self._adopt_snapshots()
+
+    def _adopt_snapshots(self) -> None:
+        self._restorer.reach(self._offset)
+        if not self._restorer.waiting:
+            self._restored.set()
 
     async def _lead(self, service: str) -> None:
+        await self._restored.wait()
         connection, queue = self._connection, keys.service_queue(service)
         if not await connection.claim(queue, _QUEUE_BOUND):
             _log.info("%s is a standby: another instance acts", service)
@@ -101,11 +134,19 @@ class Session:
                 raise Doubt(f"the log has been silent for {_ECHO_SECONDS} s after a write")
 
     def _on_log(self, delivery: Delivery) -> None:
+        if not log.follows(self._offset, delivery.offset):
+            raise Doubt(
+                f"the log goes on at offset {delivery.offset}, but offset {self._offset + 1} is "
+                "needed next. If it has left the log and no snapshot is newer, the state is lost"
+            )
         self._offset = delivery.offset
+        self._archivist.saw(delivery)
         message = wire.decode(delivery.key, delivery.body, delivery.reply)
         if message is not None:
             self._host.receive(message)
-            self._step_soon()
+        if self._restorer.waiting:
+            self._adopt_snapshots()
+        self._step_soon()
 
     def _on_queue(self, service: str, delivery: Delivery) -> None:
         core = self._host.fold.cores[service]
@@ -133,7 +174,7 @@ class Session:
             return
         try:
             now = time.time()
-            wake = self._host.step(now)
+            wake = self._host.step(now) if self._archive() else None
             effects, self._host.outbox = self._host.outbox, []
             for effect in effects:
                 self._perform(effect)
@@ -144,6 +185,15 @@ class Session:
             if self._timer is not None:
                 self._timer.cancel()
             self._wake, self._timer = wake, self._loop.call_later(wake - now, self._on_timer)
+
+    def _archive(self) -> bool:
+        """Take a snapshot if one is due. False while that waits for own output to come back."""
+        seats = self._host.seats
+        if self._archivist.due and seats and all(seat.acting for seat in seats.values()):
+            if not self._host.settled:
+                return False
+            self._archivist.write(self._host.fold, seats)
+        return True
 
     def _on_timer(self) -> None:
         self._wake = None

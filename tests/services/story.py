@@ -13,6 +13,7 @@ from covey_schemas.ports import PortsProbed, Probe
 from covey_schemas.processes import Exit, Launch, ProcessesExited, ProcessesStarted, Start
 from covey_schemas.timing import MISSED_BEATS
 from covey_schemas.validation import convert
+from covey_services import snapshot
 from covey_services.core import Tell
 from covey_services.cores import build
 from covey_services.fold import Fold
@@ -32,13 +33,17 @@ class Story:
         self.responses = {}
         self.busy_ports = set()
         self.answer_probes = True
+        self._starts = 0
         self._ids = itertools.count(1)
         self.restart()
 
     def restart(self):
-        """Replace the services with new ones, which know only the log."""
-        self.host = Host(Fold([build(name) for name in SERVICES]))
-        self._read = 0
+        """Replace the services with new ones. Every other time, they start from a snapshot."""
+        self._starts += 1
+        if self._starts % 2 == 0 and self._read == len(self.raw):
+            self.host = Host(self._restored())
+        else:
+            self.host, self._read = Host(Fold([build(name) for name in SERVICES])), 0
         for name in SERVICES:
             self.host.lead(name, f"e{next(self._ids)}", self.now)
         self.settle()
@@ -178,10 +183,19 @@ class Story:
         self.beats(MISSED_BEATS + 1, *nodes)
 
     def check_against_the_log(self):
-        """Live state equals the fold of the log."""
+        """Live state equals the fold of the log, and survives a snapshot."""
         fold = Fold([build(name) for name in SERVICES])
         for entry in self.raw:
             if (message := wire.decode(*entry)) and fold.counts(message):
                 fold.apply(message)
         for name in SERVICES:
             assert fold.cores[name].state == self.core(name).state
+        restored = self._restored()
+        for name in SERVICES:
+            assert restored.cores[name].state == self.core(name).state
+        assert restored.inbox.seen == fold.inbox.seen
+
+    def _restored(self):
+        fold, taken = Fold([]), snapshot.take(self.host.fold, SERVICES, 0, "")
+        snapshot.Restorer(fold, map(snapshot.read, taken.values())).reach(0)
+        return fold

@@ -4,6 +4,7 @@ from covey_schemas import limits, wire
 from covey_schemas.cluster import ServiceStarted
 from covey_schemas.envelopes import Fact, moment
 from covey_schemas.jobs import JobFailed, SubmitJob
+from covey_schemas.processes import Launch
 from covey_services.core import Tell
 from covey_services.host import Doubt, Reply
 
@@ -75,3 +76,23 @@ def test_replies_and_orders_wait_for_the_echo(story):
     story.append(*wire.encode(accepted))
     story.host.receive(story.log[-1])
     assert [type(effect) for effect in story.host.outbox] == [Reply, Tell]
+
+
+def test_what_the_broker_writes_twice_counts_once(story):
+    story.join("a")
+    job = story.submit(retries=1)
+    story.start_all()
+    story.finish(job, 1)
+    for entry in story.raw[5:]:
+        story.append(*entry)
+    story.settle()
+    assert (story.job(job).attempt, len(story.told(Launch))) == (2, 1)
+
+
+def test_a_hole_in_its_own_output_ends_the_instance(story):
+    story.host.receive(wire.decode("covey.cmd.job.submit", wire.encode_call("c", SubmitJob(["x"]))))
+    story.host.step(story.now)
+    with pytest.raises(Doubt):
+        story.host.receive(story.host.outbox[1])
+    story.restart()
+    story.restart()

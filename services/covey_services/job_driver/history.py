@@ -191,7 +191,9 @@ class JobHistory(Core):
         if attempt := self._attempt(fact.subject, data.allocation, fact.id):
             nodes = self.state.nodes
             attempt.slots, attempt.waiting = data.slots, None
-            attempt.addresses = {slot.node: nodes[slot.node].report.address for slot in data.slots}
+            # A replay of a log whose start is gone may not have seen the node join.
+            known = (slot.node for slot in data.slots if slot.node in nodes)
+            attempt.addresses = {node: nodes[node].report.address for node in known}
 
     @folds(AllocationReleased)
     def _revoked(self, data: AllocationReleased, fact: Fact) -> None:

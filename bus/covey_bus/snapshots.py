@@ -1,0 +1,131 @@
+"""Keeps each service's snapshots in the broker, in two streams that take turns.
+
+A snapshot is compressed, cut into chunks, and followed by its manifest. When one stream is full,
+the other is emptied and used. So the disk is bounded, and a whole snapshot always exists.
+"""
+
+import asyncio
+import zlib
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from covey_bus import log
+from covey_bus.connection import Connection, Delivery
+from covey_schemas import keys, wire
+
+_CHUNK_BYTES = 1 << 20
+_STREAM_BYTES = 32 << 20
+# A new segment would take an offset between two chunks.
+_ONE_SEGMENT = {"x-stream-max-segment-size-bytes": 2_000_000_000}
+_MANIFEST = b'{"snapshot":'
+
+
+class Manifest(Struct):
+    """What precedes it in the stream. `held` is all that the stream holds, in bytes."""
+
+    snapshot: int
+    """The offset of the log at which it was taken."""
+    anchor: str
+    chunks: int
+    digest: str
+    held: int
+
+
+class Stored(Struct):
+    """A snapshot's place: its manifest is at offset `end` of `stream`."""
+
+    stream: str
+    end: int
+    manifest: Manifest
+
+
+async def _newest_in(connection: Connection, stream: str) -> Stored | None:
+    if not await connection.exists(stream):
+        return None
+    tail = await log.last_chunk(connection, stream)
+    found = tail[-1] if tail else None
+    # A writer that died left chunks with no manifest.
+    while found is not None and not found.body.startswith(_MANIFEST):
+        found = await log.first_at(connection, stream, found.offset - 1) if found.offset else None
+    if found is None:
+        return None
+    return Stored(stream, found.offset, msgspec.json.decode(found.body, type=Manifest))
+
+
+async def _candidates(connection: Connection, service: str) -> list[Stored]:
+    found = await asyncio.gather(*(_newest_in(connection, one) for one in keys.snapshots(service)))
+    return sorted(filter(None, found), key=lambda stored: -stored.manifest.snapshot)
+
+
+async def _fetch(connection: Connection, stored: Stored) -> bytes | None:
+    chunks: list[bytes] = []
+    done = asyncio.get_running_loop().create_future()
+
+    def deliver(delivery: Delivery) -> None:
+        if delivery.offset < stored.end:
+            chunks.append(delivery.body[1:])
+        elif not done.done():
+            done.set_result(None)
+
+    start = stored.end - stored.manifest.chunks
+    reader = await connection.read_stream(stored.stream, start, deliver, prefetch=16)
+    await asyncio.wait((done, connection.lost), return_when=asyncio.FIRST_COMPLETED)
+    reader.close()
+    if not done.done():
+        raise connection.lost.result()
+    packed = b"".join(chunks)
+    return zlib.decompress(packed) if wire.digest(packed) == stored.manifest.digest else None
+
+
+async def _belongs(connection: Connection, stored: Stored, extent: log.Extent) -> bool:
+    """Whether the log goes on from a snapshot: it has neither lost that message nor dropped it."""
+    offset = stored.manifest.snapshot
+    if not extent.first <= offset <= extent.last:
+        return False
+    message = await log.first_at(connection, keys.LOG, offset)
+    return message is not None and wire.digest(message.body) == stored.manifest.anchor
+
+
+async def load(connection: Connection, services: Iterable[str]) -> dict[str, bytes]:
+    """The newest usable snapshot of each of these services that has one."""
+    names = list(services)
+    candidates = await asyncio.gather(*(_candidates(connection, name) for name in names))
+    if not any(candidates):
+        return {}
+    extent, found = await log.extent(connection), {}
+    for name, newest_first in zip(names, candidates, strict=True):
+        for stored in newest_first:
+            if await _belongs(connection, stored, extent) and (
+                body := await _fetch(connection, stored)
+            ):
+                found[name] = body
+                break
+    return found
+
+
+async def save(connection: Connection, service: str, offset: int, anchor: str, body: bytes) -> int:
+    """Store a snapshot, on a connection with confirms. Return its size."""
+    packed = await asyncio.to_thread(zlib.compress, body, 1)
+    streams, held = keys.snapshots(service), 0
+    newest = next(iter(await _candidates(connection, service)), None)
+    # A log that lost its end leaves snapshots from a future that never was.
+    if newest is not None and newest.manifest.snapshot > offset:
+        await connection.delete(newest.stream)
+        newest = next(iter(await _candidates(connection, service)), None)
+    if newest is not None and newest.manifest.held < _STREAM_BYTES:
+        stream, held = newest.stream, newest.manifest.held
+    else:
+        stream = streams[newest is not None and newest.stream == streams[0]]
+        await connection.delete(stream)
+        await connection.declare_stream(stream, _ONE_SEGMENT)
+    starts = range(0, len(packed), _CHUNK_BYTES)
+    manifest = Manifest(offset, anchor, len(starts), wire.digest(packed), held + len(packed))
+    for start in starts:
+        chunk = b"\0" + packed[start : start + _CHUNK_BYTES]
+        connection.publish(stream, chunk, exchange="", persistent=True)
+        await connection.confirmed()
+    connection.publish(stream, msgspec.json.encode(manifest), exchange="", persistent=True)
+    await connection.confirmed()
+    return len(packed)

@@ -1,0 +1,69 @@
+"""Writes snapshots as the log grows, so that starting is quick and the log's start may go."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+
+from covey_bus import snapshots
+from covey_bus.connection import Connection, Delivery
+from covey_schemas import wire
+from covey_schemas.errors import Unavailable
+from covey_services import snapshot
+from covey_services.fold import Fold
+
+MESSAGES = 15_000
+MOST_BYTES = 64 << 20
+_RETRY_SECONDS = 5
+_log = logging.getLogger(__name__)
+
+
+class Archivist:
+    """A snapshot is due after MESSAGES, if they outweigh the last one, or after enough bytes."""
+
+    def __init__(self, url: str, log_bytes: int) -> None:
+        self._url = url
+        self._most_bytes = min(MOST_BYTES, log_bytes // 8)
+        self._messages = self._bytes = self._last_size = 0
+        self._latest: Delivery | None = None
+        self._writing: asyncio.Task[None] | None = None
+
+    def saw(self, delivery: Delivery) -> None:
+        """Note a message that has been folded."""
+        self._latest = delivery
+        self._messages += 1
+        self._bytes += len(delivery.body)
+
+    @property
+    def due(self) -> bool:
+        """Whether to pause deciding until the state is the log's, and then call `write`."""
+        worth_it = self._messages >= MESSAGES and 2 * self._bytes >= self._last_size
+        grown = worth_it or self._bytes >= self._most_bytes
+        return grown and (self._writing is None or self._writing.done())
+
+    def write(self, fold: Fold, services: Iterable[str]) -> None:
+        """Take the snapshots now, and store them in the background."""
+        assert self._latest is not None
+        offset, anchor = self._latest.offset, wire.digest(self._latest.body)
+        taken = snapshot.take(fold, services, offset, anchor)
+        self._messages = self._bytes = 0
+        self._writing = asyncio.ensure_future(self._store(taken, offset, anchor))
+
+    async def _store(self, taken: dict[str, bytes], offset: int, anchor: str) -> None:
+        # Its own connection, so that making a stream delays no decision.
+        try:
+            async with await Connection.open(self._url, "snapshots", confirm=True) as connection:
+                self._last_size = 0
+                for service in list(taken):
+                    body = taken.pop(service)
+                    self._last_size += await snapshots.save(
+                        connection, service, offset, anchor, body
+                    )
+        except Unavailable as error:
+            _log.warning("cannot store a snapshot: %s", error)
+            await asyncio.sleep(_RETRY_SECONDS)
+            self._bytes = self._most_bytes
+
+    def close(self) -> None:
+        """Give up any snapshot that is being stored."""
+        if self._writing is not None:
+            self._writing.cancel()

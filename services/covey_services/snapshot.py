@@ -1,0 +1,140 @@
+"""One service's state at one offset of the log, as JSON. This is a stored format.
+
+The cores' state structs are part of it: a new field needs a default, and any other change needs a
+new FORMAT with a migration in `read`.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from covey_schemas import wire
+from covey_schemas.catalog import COMMANDS
+from covey_schemas.cluster import CommandRejected
+from covey_schemas.envelopes import ReplyTo, Request
+from covey_schemas.errors import CoveyError
+from covey_services.core import Core
+from covey_services.cores import CORES, build
+from covey_services.fold import Fold
+from covey_services.inbox import Inbox, Pending, Seen
+
+FORMAT = 1
+
+_encode = msgspec.json.Encoder().encode
+
+
+class _Reply(Struct, array_like=True):
+    address: str
+    text: str | None
+    binary: bytes | None
+
+
+class _Unanswered(Struct, omit_defaults=True):
+    id: str
+    type: str
+    ticket: str
+    data: Raw
+    rejected: bool = False
+    replies: list[_Reply] = []
+    job: str | None = None
+
+
+class _Inbox(Struct):
+    unanswered: list[_Unanswered]
+    seen: list[tuple[str, str, wire.Header | None]]
+
+
+class _Version(Struct):
+    format: int
+
+
+class Snapshot(Struct):
+    """`anchor` is the digest of the message at `offset`, which shows that the log is the same."""
+
+    format: int
+    service: str
+    offset: int
+    anchor: str
+    writers: dict[str, tuple[str, int]]
+    inbox: Raw
+    state: Raw
+
+
+def take(fold: Fold, services: Iterable[str], offset: int, anchor: str) -> dict[str, bytes]:
+    """Snapshots of these services, all of whose own output must have come back."""
+    seen = [
+        (name, one.ticket, one.answer and wire.to_json(one.answer))
+        for name, one in fold.inbox.seen.items()
+    ]
+    unanswered = list(map(_store, fold.inbox.pending.values()))
+    shared = (
+        offset,
+        anchor,
+        fold.fence.writers,
+        Raw(_encode({"unanswered": unanswered, "seen": seen})),
+    )
+    return {
+        name: _encode(Snapshot(FORMAT, name, *shared, Raw(_encode(fold.cores[name].state))))
+        for name in services
+    }
+
+
+def _store(pending: Pending) -> _Unanswered:
+    request = pending.request
+    replies = [
+        _Reply(to.address, None, to.correlation)
+        if isinstance(to.correlation, bytes)
+        else _Reply(to.address, to.correlation, None)
+        for to in pending.replies
+    ]
+    data, rejected = Raw(_encode(request.data)), isinstance(request.data, CommandRejected)
+    return _Unanswered(
+        request.id, request.type, request.ticket, data, rejected, replies, request.job
+    )
+
+
+def read(stored: bytes | Raw) -> Snapshot:
+    """Open a snapshot of this release or an earlier one."""
+    if (found := msgspec.json.decode(stored, type=_Version).format) != FORMAT:
+        raise CoveyError(
+            f"a snapshot has format {found}, and this covey reads {FORMAT}. Upgrade it."
+        )
+    return msgspec.json.decode(stored, type=Snapshot)
+
+
+def _read_inbox(stored: Raw) -> Inbox:
+    inbox, parsed = Inbox(), msgspec.json.decode(stored, type=_Inbox)
+    for one in parsed.unanswered:
+        data: Any = wire.decode_data(
+            one.data, CommandRejected if one.rejected else COMMANDS[one.type]
+        )
+        replies = [ReplyTo(to.address, to.binary or to.text) for to in one.replies]
+        request = Request(one.id, one.type, one.ticket, data, None, one.job)
+        inbox.pending[one.ticket] = Pending(request, replies)
+    for name, ticket, answer in parsed.seen:
+        inbox.seen[name] = Seen(ticket, wire.read_fact(answer) if answer else None)
+    return inbox
+
+
+class Restorer:
+    """Puts each snapshot into a fold as the reading of the log reaches its offset."""
+
+    def __init__(
+        self, fold: Fold, snapshots: Iterable[Snapshot], make: Callable[[str, Any], Core] = build
+    ) -> None:
+        self._fold, self._make = fold, make
+        self.waiting = sorted(snapshots, key=lambda snapshot: -snapshot.offset)
+        self._exact = False
+
+    def reach(self, offset: int) -> None:
+        """Call this when all up to `offset` has been folded, or is to be skipped."""
+        while self.waiting and self.waiting[-1].offset <= offset:
+            snapshot = self.waiting.pop()
+            if not self._exact:
+                self._fold.inbox = _read_inbox(snapshot.inbox)
+                self._fold.fence.writers = snapshot.writers
+                self._exact = True
+            state = msgspec.json.decode(snapshot.state, type=CORES[snapshot.service].STATE)
+            self._fold.adopt(self._make(snapshot.service, state))
