@@ -41,5 +41,6 @@ $(VENV)/.installed: requirements-dev.lock pyproject.toml | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.frameworks: Makefile | $(VENV)/.installed
-	$(VENV)/bin/pip install --quiet torch==2.13.0
+	$(VENV)/bin/pip install --quiet --constraint requirements-dev.lock \
+		torch==2.13.0 tensorflow-cpu==2.22.0 jax==0.10.2
 	touch $@

@@ -11,6 +11,7 @@ from covey.cli.summaries import describe_detach, describe_end, remark_on_places,
 from covey.cli.text import remark
 from covey.client.cluster import AsyncCluster, AsyncJob
 from covey.client.output import Reader
+from covey.client.submission import fewest_processes
 from covey.client.watch import Watch
 from covey_schemas.errors import CoveyError
 from covey_schemas.jobs import EXIT_COVEY, SubmitJob
@@ -61,7 +62,7 @@ class Attachment:
     async def _stay(self) -> int:
         job = self._job = await self._cluster.submit_spec(self._spec)
         await remark_on_places(self._cluster, self._spec)
-        console = Console(job.id, self._spec.replicas or 1, self._cluster.link)
+        console = Console(job.id, fewest_processes(self._spec), self._cluster.link)
         try:
             return await self._report(console, await self._follow(job, console))
         except BrokenPipeError:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import typer
 
+from covey.cli.progress import progress
 from covey.cli.summaries import describe_detach
 from covey.cli.text import remark
 from covey.client.cluster import AsyncCluster
@@ -18,6 +19,7 @@ def connected(body: Callable[[AsyncCluster], Awaitable[T]]) -> T:
     async def run() -> T:
         async with AsyncCluster() as cluster:
             cluster.link.announce = remark
+            cluster.meter = progress
             return await body(cluster)
 
     return asyncio.run(run())

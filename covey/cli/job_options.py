@@ -75,9 +75,12 @@ FLAGS = {
     "strict": Flag("--strict", bool, "Use only the nodes and racks that are named."),
     "runtime": Flag("--runtime NAME", str, "Use only nodes that have this runtime."),
     "topology": Flag("--topology pack|spread", str, "How to choose among linked GPUs."),
+    "near": Flag("--near DATASET", str, "Run a chief, and a worker on each node with the data."),
     "priority": Flag("--priority N", int, "Higher goes first. Default: 0."),
     "after": Flag("--after JOB", list[str], "Start once JOB has succeeded.", _names, complete_job),
-    "framework": Flag("--framework torch|none", str, "Whose variables to set. With -n: torch."),
+    "framework": Flag(
+        "--framework NAME", str, "torch (the default with -n), tensorflow, jax or none."
+    ),
     "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
     "retries": Flag("--retries N", int, "Restart the whole job after a failure, up to N times."),
     "node_retries": Flag("--node-retries N", int, "Restarts after a lost node. Default: 3."),
@@ -89,6 +92,7 @@ FLAGS = {
     "labels": Flag("--label KEY=VALUE", list[str], "A label. Repeatable.", _pairs),
     "env": Flag("--env NAME=VALUE", list[str], "A variable to add. Repeatable.", _pairs),
     "cwd": Flag("--cwd DIR", str, "Where to run. Default: here."),
+    "sync": Flag("--sync DIR", str, "Copy DIR to the nodes, less what git ignores, and run in it."),
     "output": Flag("--output PATH", str, "Output file. May hold {job}, {attempt} and {rank}."),
     "attach": Flag("--pty", bool, "Give rank 0 a terminal, as pdb needs.", lambda _: "pty"),
 }

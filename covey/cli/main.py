@@ -25,6 +25,7 @@ COMMANDS = {
     "jobs": "listings",
     "nodes": "listings",
     "devices": "devices",
+    "ports": "ports",
     "drain": "devices",
     "resume": "devices",
     "simulate": "simulate",

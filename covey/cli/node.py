@@ -22,6 +22,7 @@ def node(node: NodeOptions) -> None:
         rack=node.rack,
         runtime=node.runtime,
         ports=node.port_range,
+        datasets=node.datasets,
     )
     uvloop.run(
         runtime.run(

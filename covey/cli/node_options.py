@@ -45,6 +45,10 @@ class NodeOptions:
     devices: Annotated[
         str | None, _flag("devices", "FILE", "A TOML file of devices. Default: discover GPUs.")
     ] = None
+    dataset: Annotated[
+        list[str] | None,
+        _flag("dataset", "NAME=DIR", "Offer the files below DIR as a data set. Repeatable."),
+    ] = None
     ports: Annotated[
         str | None, _flag("ports", "LO-HI", "Ports to lease to jobs. Default: 20000-29999.")
     ] = None
@@ -63,6 +67,10 @@ class NodeOptions:
         check("--memory", mebibytes, self.memory)
         check("--ports", _read_ports, self.ports)
         check("--address", _check_address, self.address)
+        if self.dataset is not None:
+            check("--dataset", _read_datasets, self.dataset)
+            pairs = [f"{name}={path}" for name, path in self.datasets.items()]
+            object.__setattr__(self, "dataset", pairs)
         if self.devices is not None:
             self.declared_devices()
             # `covey up` starts its node in another directory.
@@ -79,6 +87,11 @@ class NodeOptions:
         """The first and last port of `--ports`."""
         return None if self.ports is None else _read_ports(self.ports)
 
+    @property
+    def datasets(self) -> dict[str, str]:
+        """The absolute folder of each `--dataset`."""
+        return _read_datasets(self.dataset or [])
+
     def declared_devices(self) -> "dict[str, Declared]":
         """What the file of `--devices` holds now."""
         from covey_node.devices import device_file
@@ -89,7 +102,11 @@ class NodeOptions:
         """The flags that give these options again."""
         given = ((field.name, getattr(self, field.name)) for field in fields(self))
         return [
-            word for name, value in given if value is not None for word in (f"--{name}", str(value))
+            word
+            for name, value in given
+            for one in (value if isinstance(value, list) else [value])
+            if one is not None
+            for word in (f"--{name}", str(one))
         ]
 
 
@@ -118,6 +135,22 @@ def _read_ports(text: str) -> tuple[int, int]:
     if not match or not 1 <= int(match[1]) <= int(match[2]) <= 65535:
         raise UsageError(f"{text!r:.50} is not a range within 1-65535. Write 20000-29999.")
     return int(match[1]), int(match[2])
+
+
+def _read_datasets(pairs: list[str]) -> dict[str, str]:
+    folders: dict[str, str] = {}
+    for pair in pairs:
+        name, _, given = pair.partition("=")
+        path = os.path.abspath(os.path.expanduser(given))
+        if not (given and is_name(name)):
+            raise UsageError(f"{pair!r:.80} is not NAME=DIR, with a name of {NAME_RULE}.")
+        if not os.path.isdir(path):
+            raise UsageError(f"{path!r:.200} is not a folder. Give the one that holds the files.")
+        if "," in path or path.encode(errors="replace").decode() != path:
+            raise UsageError(f"{path!a:.200} has a comma or is not UTF-8. Give a link to it.")
+        if folders.setdefault(name, path) != path:
+            raise UsageError(f"{name} is given two folders. Give one that holds both.")
+    return folders
 
 
 def _check_address(text: str) -> None:

@@ -44,7 +44,7 @@ def show(
             return
         print(format_table(row for row in _facts(view) if row[1] not in (None, "")))
         if view.processes:
-            heading = "RANK NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
+            heading = "RANK ROLE NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
             rows = [_process_row(process, usage.get(process.id)) for process in view.processes]
             print("\n" + format_table([heading.split(), *rows]))
         if lines := await describe_last_lines(cluster.link, view):
@@ -121,6 +121,7 @@ def _device(device: Assigned) -> str:
 def _process_row(process: ProcessView, usage: Usage | None) -> list[object]:
     return [
         process.rank,
+        process.role,
         process.node,
         process.state,
         process.pid,

@@ -4,13 +4,20 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from covey.client.link import Link
 from covey.client.output import Gap, Output, Reader
-from covey.client.submission import CommandLine, JobOptions, describe_job, seal_job
+from covey.client.submission import (
+    CommandLine,
+    JobOptions,
+    SyncedJob,
+    describe_job,
+    proxy_warning,
+    seal_job,
+)
 from covey.client.watch import Watch
 from covey.client.why import Why, explain
 from covey_bus.caller import TIMEOUT
@@ -35,6 +42,7 @@ from covey_schemas.validation import convert
 
 if TYPE_CHECKING:
     from covey.client.events import EventOptions, LoggedEvent
+    from covey.client.syncing import Meter
 
 T = TypeVar("T")
 
@@ -117,6 +125,8 @@ class AsyncCluster:
 
     def __init__(self, url: str | None = None) -> None:
         self.link = Link(url)
+        self.meter: Meter = lambda title: nullcontext(lambda done, total: None)
+        """Shows the progress of packing and uploading a synced folder."""
         self._key: bytes | None = None
 
     async def __aenter__(self) -> Self:
@@ -138,6 +148,12 @@ class AsyncCluster:
         """Queue a job that is already described, adding this process's environment."""
         if self._key is None:
             self._key = (await self.ask(GetCluster())).public_key
+        if warning := proxy_warning(spec):
+            self.link.announce(warning)
+        if isinstance(spec, SyncedJob):
+            from covey.client.syncing import ship
+
+            spec = await ship(self.link.url, spec, self.meter)
         accepted = await self.send(seal_job(spec, self._key))
         assert isinstance(accepted, JobAccepted)
         return self.job(accepted.job)

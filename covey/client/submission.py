@@ -5,14 +5,16 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Protocol, TypedDict, runtime_checkable
 
 import msgspec
 
 from covey_schemas import umask
 from covey_schemas.allocations import Topology
+from covey_schemas.base import Text
 from covey_schemas.errors import UsageError
-from covey_schemas.jobs import Framework, SubmitJob
+from covey_schemas.jobs import Framework, Role, SubmitJob
 from covey_schemas.processes import Attach
 from covey_schemas.resources import Resources
 from covey_schemas.units import Duration, Memory
@@ -55,24 +57,37 @@ class JobOptions(TypedDict, total=False):
     topology: Topology
     priority: int
     after: str | int | JobHandle | Sequence[str | int | JobHandle]
+    roles: Mapping[str, Role | Mapping[str, Any]]
+    success: str | Sequence[str]
+    near: str | None
+    near_role: str
     framework: Framework | None
     ports: int
     retries: int
+    fatal_codes: int | Sequence[int]
     node_retries: int
     time_limit: Duration | timedelta | None
     stop_signal: str | int
     grace: Duration | timedelta
     env: Mapping[str, StrPath | int]
     cwd: StrPath | None
+    sync: StrPath | None
     output: StrPath | None
     attach: Attach | None
 
 
-_LISTS = {"command", "nodes", "racks", "after", "gpu_models"}
+class SyncedJob(SubmitJob, frozen=True):
+    """A job whose folder `sync` is yet to be shipped. Its `cwd` is relative to that folder."""
+
+    sync: Text = ""
+
+
+_LISTS = {"success", "fatal_codes", "command", "nodes", "racks", "after", "gpu_models"}
 _TEXT_TABLES = {"env", "labels"}
-_TEXTS = {"job", "name", "cwd", "output"}
+_TEXTS = {"job", "name", "cwd", "output", "sync", "near"}
 _PLACEHOLDERS = ("{job}", "{attempt}", "{rank}")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[0-9]*[AaJjNnstux]")
+_PROXY = re.compile("https?_proxy", re.IGNORECASE)
 _SLURM_PLACEHOLDERS = {"j": "{job}", "J": "{job}", "A": "{job}", "t": "{rank}"}
 
 
@@ -88,9 +103,11 @@ def describe_job(
             )
     given = _tidy({"command": command, **options})
     resources = {name: given.pop(name) for name in Resources.__struct_fields__ if name in given}
-    spec = convert(_overlay(_overlay(fields, given), {"resources": resources}), SubmitJob)
+    fields = _overlay(_overlay(fields, given), {"resources": resources})
+    spec: SubmitJob = convert(fields, SyncedJob if "sync" in fields else SubmitJob)
     _check_output(spec.output or "")
-    spec = msgspec.structs.replace(spec, user=spec.user or _user(), cwd=_absolute(spec.cwd))
+    place = _synced_place(spec) if isinstance(spec, SyncedJob) else {"cwd": _absolute(spec.cwd)}
+    spec = msgspec.structs.replace(spec, user=spec.user or _user(), **place)
     try:
         # Variables are sealed as bytes, so they alone need not be text.
         msgspec.json.encode(msgspec.structs.replace(spec, env={}))
@@ -107,6 +124,39 @@ def seal_job(spec: SubmitJob, key: bytes) -> SubmitJob:
     environment = dict(os.environb) | {os.fsencode(k): os.fsencode(v) for k, v in added.items()}
     environment[umask.VARIABLE] = umask.own()
     return msgspec.structs.replace(spec, env={}, sealed_env=seal(environment, key))
+
+
+def fewest_processes(spec: SubmitJob) -> int:
+    """How many processes a job has. With `near`, its data may call for more."""
+    if spec.roles:
+        return max(sum(role.replicas or 1 for role in spec.roles.values()), 2 if spec.near else 1)
+    return 2 if spec.near else spec.replicas or 1
+
+
+def proxy_warning(spec: SubmitJob) -> str | None:
+    """What to tell the submitter of a JAX job that would inherit a proxy."""
+    variables = {**os.environ, **spec.env}
+    names = [n for n, value in variables.items() if value and _PROXY.fullmatch(n)]
+    if spec.framework != "jax" or not names:
+        return None
+    return (
+        f"the job inherits {', '.join(sorted(names))}, and a proxy can make "
+        f"jax.distributed.initialize() hang. If it does, clear each, as in --env {min(names)}=."
+    )
+
+
+def _synced_place(spec: SyncedJob) -> dict[str, str]:
+    """The job runs where the submitter stands, if that is in the folder, and else at its top."""
+    folder = Path(os.path.realpath(_absolute(spec.sync)))
+    if not (spec.sync and folder.is_dir()):
+        raise UsageError(f"sync: {spec.sync!r:.200} is not a folder. Give the one with the code.")
+    here = Path(_absolute(None))
+    if spec.cwd:
+        here = Path(os.path.realpath(folder / os.path.expanduser(spec.cwd)))
+        if not here.is_relative_to(folder):
+            raise UsageError(f"cwd: {spec.cwd!r:.200} is outside {folder}, which sync ships.")
+    inside = here.relative_to(folder) if here.is_relative_to(folder) else "."
+    return {"sync": str(folder), "cwd": str(inside)}
 
 
 def _check_output(path: str) -> None:
@@ -142,19 +192,26 @@ def _tidy(fields: Mapping[str, Any]) -> dict[str, Any]:
             items = value if isinstance(value, list | tuple) else [value]
             if name == "after":
                 items = [item.id if isinstance(item, JobHandle) else item for item in items]
-            value = list(map(_text, items))
+            value = list(items if name == "fatal_codes" else map(_text, items))
         elif name in _TEXTS:
             value = _text(value)
         elif isinstance(value, Resources):
             value = msgspec.to_builtins(value)
         elif isinstance(value, timedelta):
             value = value.total_seconds()
+        elif name == "roles" and isinstance(value, Mapping):
+            value = {role: _tidy_role(table) for role, table in value.items()}
         elif name == "resources" and isinstance(value, Mapping):
             value = _tidy(value)
         elif isinstance(value, Mapping):
             value = {k: _text(v) if name in _TEXT_TABLES else v for k, v in value.items()}
         tidy[name] = value
     return tidy
+
+
+def _tidy_role(role: object) -> object:
+    table = msgspec.to_builtins(role) if isinstance(role, Role) else role
+    return _tidy(table) if isinstance(table, Mapping) else table
 
 
 def _text(value: object) -> object:

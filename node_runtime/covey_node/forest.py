@@ -54,7 +54,7 @@ class Forest:
                 self._start(plan, request, entry, now)
             self.news[plan.id] = entry
 
-    def stop(self, ids: list[str], job: str | None) -> None:
+    def stop(self, ids: list[str], job: str | None, unstarted: set[str]) -> None:
         # One that has already ended by itself must not be reported as stopped.
         self.reap()
         self._find_orphans()
@@ -63,6 +63,9 @@ class Forest:
                 self._stop(tree, "stopped")
             elif entry := self.journal.entries.get(process):
                 self.news[process] = entry
+            elif process in unstarted:
+                message = "it was stopped before it started"
+                self._record(Entry(process, job), End(None, time.time(), "stopped", None, message))
             else:
                 message = f"node {self._node} has no record of it"
                 self._record(Entry(process, job), End(None, time.time(), "lost", None, message))

@@ -127,7 +127,7 @@ class Keeper:
             case protocol.Spawn():
                 forest.start(request)
             case protocol.Stop():
-                forest.stop(request.ids, request.job)
+                forest.stop(request.ids, request.job, set(request.unstarted))
             case protocol.Close():
                 forest.close(request.hasten)
             case protocol.Count():

@@ -82,6 +82,8 @@ class Stop(Struct, tag=True):
 
     ids: list[str]
     job: str | None = None
+    unstarted: list[str] = []
+    """Those that the runtime was still preparing. They were stopped, not lost."""
 
 
 class Logged(Struct, tag=True):

@@ -1,17 +1,20 @@
 """What this machine offers, where it can be reached, and which of its ports are free."""
 
 import errno
+import ipaddress
 import os
 import socket
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
 
 from covey_bus import urls
 from covey_node import procfs
-from covey_schemas.nodes import DEFAULT_PORTS, NodeJoined
+from covey_schemas.nodes import DEFAULT_PORTS, Dataset, NodeJoined
 from covey_schemas.units import Memory, mebibytes
 
 _LOOPBACK = "127.0.0.1"
@@ -25,14 +28,16 @@ def describe(
     rack: str | None = None,
     runtime: str | None = None,
     ports: tuple[int, int] | None = None,
+    datasets: Mapping[str, str] | None = None,
 ) -> NodeJoined:
-    """The node's report, less its address and its processes."""
+    """The node's report, less its address, its processes and the files of its data sets."""
     return NodeJoined(
         node=name,
         cpus=len(os.sched_getaffinity(0)) if cpus is None else cpus,
         memory=psutil.virtual_memory().total >> 20 if memory is None else mebibytes(memory),
         rack=rack,
         runtime=runtime,
+        datasets={dataset: Dataset(path, []) for dataset, path in (datasets or {}).items()},
         host=f"{procfs.boot_id()}-{os.stat('/proc/self/ns/net').st_ino}",
         ports=ports or DEFAULT_PORTS,
         version=version("covey"),
@@ -43,13 +48,41 @@ def address_towards(url: str) -> str:
     """This machine's address on its route to the broker. A host name often resolves to loopback."""
     for one in urls.split(url):
         with suppress(OSError, ValueError):
-            routes = socket.getaddrinfo(urlsplit(one).hostname, 5672, type=socket.SOCK_DGRAM)
+            host = urlsplit(one).hostname
+            routes = socket.getaddrinfo(host, 5672, type=socket.SOCK_DGRAM)
             family, kind, _, _, broker = min(routes, key=lambda route: route[0])
             with socket.socket(family, kind) as probe:
                 # Connecting a datagram socket only picks a route, and sends nothing.
                 probe.connect(broker)
-                return str(probe.getsockname()[0])
+                address = str(probe.getsockname()[0])
+            # A broker that goes by this machine's name is meant to be reached from others too.
+            by_name = host not in ("localhost", broker[0])
+            return outward_address() if by_name and _is_loopback(address) else address
     return _LOOPBACK
+
+
+def outward_address() -> str:
+    """The IPv4 address of the interface with the widest route, which is the default one if any."""
+    routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
+    addresses = psutil.net_if_addrs()
+    for route in sorted(routes, key=lambda route: (int(route[7], 16).bit_count(), int(route[6]))):
+        for one in addresses.get(route[0], ()):
+            if one.family == socket.AF_INET and not _is_loopback(one.address):
+                return one.address
+    return _LOOPBACK
+
+
+def network_variables(address: str) -> dict[str, str]:
+    """Gloo ignores `MASTER_ADDR` for its own sockets, and would bind to the host name's address."""
+    wanted = ipaddress.ip_address(address.partition("%")[0])
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(one.address.partition("%")[0] == str(wanted) for one in addresses):
+            return {"GLOO_SOCKET_IFNAME": interface}
+    return {}
+
+
+def _is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
 
 
 def busy_ports(ports: list[int]) -> list[int]:

@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -111,18 +111,24 @@ def _tail_offset(source: Source, size: int, lines: int) -> int:
 
 def prune(folder: Path, live: Container[str], budget: int | None = None) -> None:
     """Delete ended processes' output that is old, and the oldest while it all exceeds `budget`."""
-    if budget is None:
-        disk = os.statvfs(folder)
-        budget = int(disk.f_blocks * disk.f_frsize * DISK_SHARE)
     files = []
     with os.scandir(folder / "output") as listing:
         for file in listing:
             if file.name.partition(".")[0] not in live:
                 with suppress(OSError):
                     files.append((file.stat().st_mtime, file.stat().st_size, file.path))
+    for path in expired(folder, files, budget):
+        Path(path).unlink(missing_ok=True)
+
+
+def expired(folder: Path, files: list[tuple[float, int, str]], budget: int | None) -> Iterator[str]:
+    """The paths to delete, of files given by time, size and path on the disk of `folder`."""
+    if budget is None:
+        disk = os.statvfs(folder)
+        budget = int(disk.f_blocks * disk.f_frsize * DISK_SHARE)
     total = sum(size for _, size, _ in files)
     for changed, size, path in sorted(files):
         age = time.time() - changed
         if age > KEEP_SECONDS or (total > budget and age > KEEP_AT_LEAST_SECONDS):
-            Path(path).unlink(missing_ok=True)
+            yield path
             total -= size

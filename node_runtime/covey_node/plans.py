@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from pathlib import Path
 
 from covey_node.devices.survey import CUDA_VISIBLE
 from covey_node.keeper_client import CREDENTIALS
@@ -14,6 +15,7 @@ from covey_schemas.units import mebibytes, seconds, signal_number
 
 # The keeper reaps and reports between requests, so a large launch goes in parts.
 _PLANS_PER_REQUEST = 16
+_LONGEST_VARIABLE = 131_000
 
 _unseal = lru_cache(maxsize=16)(sealing.unseal)
 
@@ -27,35 +29,44 @@ class Planner:
     def __init__(self, node: str, devices: Callable[[ProcessSpec], dict[str, str]]) -> None:
         self._node = node
         self._devices = devices
+        self.defaults: dict[str, str] = {}
+        """The node's own variables, which every process gets unless it has others."""
         self._own_env = {k: v for k, v in os.environb.items() if k not in CREDENTIALS}
         try:
             self._own_cwd = os.getcwdb()
         except FileNotFoundError:
             self._own_cwd = b"/"
 
-    def requests(self, launch: Launch, key: bytes) -> Iterator[Spawn]:
-        base, refusal = self._own_env, None
+    def requests(
+        self, launch: Launch, key: bytes, folder: Path | None = None, failure: str | None = None
+    ) -> Iterator[Spawn]:
+        """`folder` holds the launch's bundle, or `failure` says why none does."""
+        base, refusal = self._own_env, failure and f"node {self._node}: {failure}"
+        root = os.fsencode(folder) if folder else self._own_cwd
         if launch.sealed_env is not None:
             try:
                 base = _unseal(launch.sealed_env, key)
             except CoveyError as error:
                 base, refusal = {}, f"node {self._node}: {error}"
-        env = {b"PYTHONUNBUFFERED": b"1"} | base | _encoded(launch.env)
+        env = {b"PYTHONUNBUFFERED": b"1"} | _encoded(self.defaults) | base | _encoded(launch.env)
         env.pop(CUDA_VISIBLE.encode(), None)
         for first in range(0, len(launch.processes), _PLANS_PER_REQUEST):
             by_refusal: dict[str | None, list[Plan]] = {}
             for spec in launch.processes[first : first + _PLANS_PER_REQUEST]:
                 try:
+                    _check_partitions(spec)
                     devices, problem = self._devices(spec), refusal
                 except CoveyError as error:
                     devices, problem = {}, f"node {self._node}: {error}"
-                by_refusal.setdefault(problem, []).append(self._plan(spec, env, devices))
+                by_refusal.setdefault(problem, []).append(self._plan(spec, env, devices, root))
             for problem, plans in by_refusal.items():
                 yield Spawn(plans, env, launch.job, launch.cause, problem)
 
-    def _plan(self, spec: ProcessSpec, shared: dict[bytes, bytes], devices: dict[str, str]) -> Plan:
+    def _plan(
+        self, spec: ProcessSpec, shared: dict[bytes, bytes], devices: dict[str, str], root: bytes
+    ) -> Plan:
         assert spec.id is not None
-        cwd = os.path.join(self._own_cwd, spec.cwd.encode()) if spec.cwd else self._own_cwd
+        cwd = os.path.join(root, spec.cwd.encode()) if spec.cwd else root
         return Plan(
             id=spec.id,
             command=spec.command,
@@ -70,6 +81,15 @@ class Planner:
             output=spec.output,
             ports=spec.ports,
             devices=[(device.type, device.id, device.share) for device in spec.devices],
+        )
+
+
+def _check_partitions(spec: ProcessSpec) -> None:
+    paths = spec.env.get("COVEY_PARTITIONS", "").encode()
+    if len(paths) > _LONGEST_VARIABLE:
+        raise CoveyError(
+            f"the paths of its {paths.count(b',') + 1:,} partitions take {len(paths):,} bytes, "
+            f"and a variable holds {_LONGEST_VARIABLE:,}. Use fewer files, or shorter paths."
         )
 
 

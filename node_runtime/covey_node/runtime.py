@@ -40,6 +40,7 @@ async def run(
 
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        await node.datasets.start()
         await node.keeper.attach()
         await node.inventory.start(node.keeper.live)
         duties = (
@@ -48,6 +49,7 @@ async def run(
             keep_connected(url, f"node {offer.node}", node.session),
             node.measure(),
             node.watch_devices(),
+            node.datasets.watch(),
             _prune(node, folder),
         )
         tasks = [asyncio.ensure_future(duty) for duty in duties]
@@ -91,6 +93,7 @@ async def _prune(node: Node, folder: Path) -> None:
     while True:
         try:
             await asyncio.to_thread(output_files.prune, folder, set(node.keeper.live))
+            await node.launches.prune()
         except OSError as error:
             _log.warning("cannot prune old output: %s", error)
         await asyncio.sleep(_PRUNE_SECONDS)

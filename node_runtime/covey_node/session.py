@@ -13,10 +13,13 @@ from msgspec.structs import replace
 from covey_bus import node_link, publishing, topology
 from covey_bus.connection import Connection
 from covey_node import machine
+from covey_node.bundles import Bundles
+from covey_node.datasets import Datasets
 from covey_node.devices.device_file import Declared
 from covey_node.devices.inventory import Inventory
 from covey_node.keeper_client import KeeperClient
-from covey_node.keeper_protocol import Entry, Logged, Stop
+from covey_node.keeper_protocol import Entry, Logged
+from covey_node.launches import Launches
 from covey_node.outbox import Outbox
 from covey_node.plans import Planner
 from covey_node.streams import Streams
@@ -52,6 +55,7 @@ class Node:
     ) -> None:
         self.keeper = KeeperClient(folder, self._hear_keeper)
         self.inventory = Inventory(folder, declared, self._held_gpus, self.report)
+        self.datasets = Datasets(offer.datasets, self.report)
         self.connected = False
         self._url, self._offer, self._address = url, offer, address
         self._name = offer.node
@@ -59,9 +63,9 @@ class Node:
         self._beat = Heartbeat(self._name)
         self._outbox = Outbox(self._name)
         self._planner = Planner(self._name, self.inventory.variables)
+        self.launches = Launches(self.keeper, self.inventory, self._planner, Bundles(url, folder))
         self._streams = Streams(folder, self.keeper)
         self._queries: set[asyncio.Task[None]] = set()
-        self._launches: set[asyncio.Task[None]] = set()
         self._due = asyncio.Event()
         self._report_due = False
         self._has_joined = False
@@ -107,6 +111,7 @@ class Node:
         key = await topology.private_key(connection)
         address = self._address or await asyncio.to_thread(machine.address_towards, self._url)
         self._offer = replace(self._offer, address=address)
+        self._planner.defaults = machine.network_variables(address)
         await self._take_name(connection, key)
         _log.info("node %s is connected, with %d processes", self._name, len(self.keeper.live))
         self._has_joined = self.connected = True
@@ -151,7 +156,8 @@ class Node:
                     self._offer,
                     devices=self.inventory.devices,
                     links=self.inventory.links,
-                    processes=sorted(self.keeper.live),
+                    datasets=self.datasets.held,
+                    processes=sorted(self.launches.live),
                 )
                 self._announce(connection, report, self._name)
             await connection.confirmed()
@@ -187,31 +193,12 @@ class Node:
         entries = filter(None, map(self.keeper.entries.get, self.keeper.live))
         return {name for entry in entries for kind, name, _ in entry.devices if kind == GPU}
 
-    def _launch(self, order: Launch, key: bytes) -> None:
-        """Only a launch that needs a plugin waits. A halt that overtakes it leaves a tombstone."""
-
-        def spawn() -> None:
-            for request in self._planner.requests(order, key):
-                self.keeper.send(request)
-
-        async def spawn_when_assigned() -> None:
-            await asyncio.wait(assignments)
-            spawn()
-
-        new = (spec for spec in order.processes if spec.id not in self.keeper.entries)
-        if assignments := self.inventory.prepare(new):
-            task = asyncio.ensure_future(spawn_when_assigned())
-            self._launches.add(task)
-            task.add_done_callback(self._launches.discard)
-        else:
-            spawn()
-
     def _obey(self, connection: Connection, key: bytes, order: Order) -> None:
         match order:
             case Launch():
-                self._launch(order, key)
+                self.launches.launch(order, key)
             case Halt():
-                self.keeper.send(Stop(order.processes, order.job))
+                self.launches.halt(order)
             case Report():
                 self.report()
             case Recheck():

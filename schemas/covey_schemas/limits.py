@@ -14,6 +14,13 @@ PORTS_PER_PROCESS = 64
 POOLS = 1000
 RETRIES = 10_000
 
+PARTITIONS = 10_000
+"""Files of one data set on one node."""
+
+SYNC_BYTES = 256 << 20
+SYNC_FILES = 50_000
+"""What a synced folder may hold, before compression."""
+
 REPEAT_WINDOW = 10_000
 """A command is recognised as a repeat until this many others were answered after it.
 

@@ -1,0 +1,203 @@
+"""Blobs in the broker, by their SHA-256. They have a stream of their own, outside the log.
+
+An upload is a mark `begin`, numbered chunks, and a mark `end`. Retention removes the oldest
+messages first, so a blob is whole exactly while both marks of one upload are there.
+"""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import IO, NamedTuple
+
+from covey_bus import log
+from covey_bus.connection import Connection, Delivery
+from covey_schemas.errors import CoveyError, Unavailable
+
+STREAM = "covey.files"
+KEYS = "covey.file."
+RETAINED_BYTES = 4 << 30
+CHUNK_BYTES = 1 << 20
+
+_SEGMENT_BYTES = 64 << 20
+_WINDOW = 8
+_SILENCE_SECONDS = 60
+_BEGIN, _END = "begin", "end"
+
+Progress = Callable[[int, int], None]
+"""Hears the bytes done, and the bytes in all."""
+
+
+class BlobGone(CoveyError):
+    """The broker does not have the whole of a blob."""
+
+
+class Blob(NamedTuple):
+    """What names a blob."""
+
+    sha256: str
+    size: int
+
+
+class _Part(NamedTuple):
+    """One message's key. `part` is a mark, or a chunk's number."""
+
+    sha256: str
+    upload: str
+    part: str
+
+    @classmethod
+    def of(cls, delivery: Delivery) -> "_Part":
+        return cls(*[*delivery.key.removeprefix(KEYS).split("."), "", ""][:3])
+
+    @property
+    def filter(self) -> str:
+        """Marks have a value of their own, so that looking for a blob reads none of its bytes."""
+        return self.sha256 if self.part.isdigit() else f"{self.sha256}-marks"
+
+    def publish(self, connection: Connection, body: bytes = b"") -> None:
+        connection.publish(
+            KEYS + ".".join(self),
+            body,
+            persistent=True,
+            content_type="application/octet-stream",
+            headers={"x-stream-filter-value": self.filter},
+        )
+
+
+async def declare(connection: Connection) -> None:
+    """Create the stream, if it is missing."""
+    retention = {
+        "x-max-length-bytes": RETAINED_BYTES,
+        "x-stream-max-segment-size-bytes": _SEGMENT_BYTES,
+    }
+    length = await connection.declare_stream(STREAM, retention)
+    await connection.bind(STREAM, KEYS + "#")
+    if not length:
+        # Only a wait for silence could tell a reader that a stream is empty.
+        _Part("none", "none", _END).publish(connection)
+        await connection.confirmed()
+
+
+async def has(connection: Connection, sha256: str) -> bool:
+    """Whether the blob is there, and will outlast uploads of half of `RETAINED_BYTES`."""
+    last = await _last(connection)
+    recent = max(0, last.offset - RETAINED_BYTES // 2 // CHUNK_BYTES)
+    return await _find(connection, sha256, recent, last) is not None
+
+
+async def put(connection: Connection, source: IO[bytes], progress: Progress | None = None) -> Blob:
+    """Store all of a seekable file, unless the broker has it. The connection needs confirms."""
+    blob = await asyncio.to_thread(_identify, source)
+    if await has(connection, blob.sha256):
+        return blob
+    mark = _Part(blob.sha256, os.urandom(8).hex(), _BEGIN)
+    mark.publish(connection)
+    # The broker filters whole batches, so a mark must not share one with a chunk.
+    await _confirmed(connection)
+    source.seek(0)
+    for number, done in enumerate(range(0, blob.size, CHUNK_BYTES), 1):
+        mark._replace(part=str(number)).publish(connection, source.read(CHUNK_BYTES))
+        if number % _WINDOW == 0:
+            await _confirmed(connection)
+            if progress:
+                progress(done, blob.size)
+    await _confirmed(connection)
+    mark._replace(part=_END).publish(connection)
+    await _confirmed(connection)
+    if progress and blob.size:
+        progress(blob.size, blob.size)
+    return blob
+
+
+async def get(connection: Connection, blob: Blob, sink: IO[bytes]) -> None:
+    """Write a blob to `sink`. After an error, what was written is not to be used."""
+    found = await _find(connection, blob.sha256, 0, await _last(connection))
+    if found is None:
+        raise BlobGone(
+            f"the broker does not have the file {blob.sha256[:12]}: it keeps only the newest "
+            f"{RETAINED_BYTES >> 30} GiB of files."
+        )
+    begin, end = found
+    chunks = _Part.of(begin)._replace(part="0")
+    digest, size = hashlib.sha256(), 0
+    async with aclosing(_scan(connection, chunks.filter, begin.offset, end)) as deliveries:
+        async for delivery in deliveries:
+            if _Part.of(delivery)[:2] == chunks[:2]:
+                if (size := size + len(delivery.body)) > blob.size:
+                    break
+                digest.update(delivery.body)
+                await asyncio.to_thread(sink.write, delivery.body)
+    if (digest.hexdigest(), size) != blob:
+        raise BlobGone(f"the broker's file {blob.sha256[:12]} does not match its hash and size.")
+
+
+def _identify(source: IO[bytes]) -> Blob:
+    source.seek(0)
+    digest = hashlib.sha256()
+    while chunk := source.read(CHUNK_BYTES):
+        digest.update(chunk)
+    return Blob(digest.hexdigest(), source.tell())
+
+
+async def _confirmed(connection: Connection) -> None:
+    try:
+        await asyncio.wait_for(connection.confirmed(), _SILENCE_SECONDS)
+    except TimeoutError:
+        cause = f": it is {connection.blocked}" if connection.blocked else ""
+        raise Unavailable(f"the broker took no data for {_SILENCE_SECONDS} s{cause}.") from None
+
+
+async def _last(connection: Connection) -> Delivery:
+    if await connection.exists(STREAM) and (tail := await log.last_chunk(connection, STREAM)):
+        return tail[-1]
+    raise Unavailable("the broker has no store for files. Start covey's services on it.")
+
+
+async def _find(
+    connection: Connection, sha256: str, start: int, last: Delivery
+) -> tuple[Delivery, Delivery] | None:
+    """The two marks of the newest whole upload."""
+    begun: dict[str, Delivery] = {}
+    whole = None
+    async for delivery in _scan(connection, _Part(sha256, "", _BEGIN).filter, start, last):
+        name, upload, part = _Part.of(delivery)
+        if name == sha256 and part == _BEGIN:
+            begun[upload] = delivery
+        elif name == sha256 and part == _END and upload in begun:
+            whole = begun[upload], delivery
+    return whole
+
+
+async def _scan(
+    connection: Connection, wanted: str, start: int, last: Delivery
+) -> AsyncGenerator[Delivery, None]:
+    """From `start` to `last`: all messages with the filter value `wanted`, and a few others."""
+    arrived: asyncio.Queue[Delivery | None] = asyncio.Queue()
+
+    def wake(_: object) -> None:
+        arrived.put_nowait(None)
+
+    filters = {
+        "x-stream-filter": [wanted, _Part.of(last).filter],
+        "x-stream-match-unfiltered": True,
+    }
+    reader = await connection.read_stream(
+        STREAM, start, arrived.put_nowait, prefetch=_WINDOW, arguments=filters
+    )
+    connection.lost.add_done_callback(wake)
+    try:
+        offset = -1
+        while offset < last.offset:
+            reader.pause(not arrived.empty())
+            delivery = await asyncio.wait_for(arrived.get(), _SILENCE_SECONDS)
+            if delivery is None:
+                raise connection.lost.result()
+            offset = delivery.offset
+            yield delivery
+    except TimeoutError:
+        raise Unavailable(f"the broker sent no data for {_SILENCE_SECONDS} s.") from None
+    finally:
+        connection.lost.remove_done_callback(wake)
+        reader.close()
