@@ -1,8 +1,9 @@
-"""Which cluster a command talks to: the one `COVEY_URL` names, else the local one."""
+"""Which cluster a command talks to: that of `COVEY_TOKEN` or `COVEY_URL`, else the local one."""
 
 import os
 from pathlib import Path
 
+from covey import tokens
 from covey.local.state import read_state
 from covey_schemas.errors import CoveyError
 
@@ -16,18 +17,44 @@ def home() -> Path:
     return platformdirs.user_state_path("covey")
 
 
+def selector() -> str | None:
+    """The variable that selects a remote cluster, if one does."""
+    variables = ("COVEY_TOKEN", "COVEY_URL")
+    return next((name for name in variables if os.environ.get(name, "").strip()), None)
+
+
 def is_remote() -> bool:
-    return bool(os.environ.get("COVEY_URL", "").strip())
+    return selector() is not None
+
+
+def selected_token() -> tokens.Token | None:
+    name = selector()
+    if name == "COVEY_TOKEN" or (name and tokens.is_token(os.environ[name])):
+        return tokens.read(os.environ[name], name)
+    return None
+
+
+def url_of(given: str) -> str:
+    """The broker's URL, from itself, a token or a token's file."""
+    return given if "://" in given else tokens.read(given, "the cluster's address").url
+
+
+def own_address() -> str | None:
+    """Where other nodes reach this machine, if the local cluster is selected and listens."""
+    state = None if is_remote() else read_state(home())
+    return state.plan.listen.address if state and state.plan.listen else None
 
 
 def broker_url() -> str:
     """One AMQP URL, or several joined by commas. It holds a password, so never print it."""
+    if token := selected_token():
+        return token.url
     if is_remote():
         return os.environ["COVEY_URL"].strip()
     state = read_state(home())
     if state is None or state.url is None or not state.has_processes():
         raise CoveyError(
             f"no cluster is running in {home()}. "
-            "Start one with `covey up`, or set COVEY_URL to use a remote one."
+            "Start one with `covey up`, or set COVEY_TOKEN or COVEY_URL to use a remote one."
         )
     return state.url

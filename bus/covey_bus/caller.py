@@ -77,7 +77,8 @@ class Caller:
         return connection
 
     def _hear(self, delivery: Delivery) -> None:
-        self._settle(delivery.correlation or "", delivery.body)
+        if delivery.key.startswith(keys.REPLIES):
+            self._settle(delivery.correlation or "", delivery.body)
 
     def _settle(self, correlation: str, body: bytes | None) -> None:
         answer = self._answers.get(correlation)

@@ -7,13 +7,14 @@ publish all end the same way: `lost` is set, and the owner starts again with a n
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import pika
 from msgspec import Struct
 from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.channel import Channel
-from pika.exceptions import ChannelClosedByBroker
+from pika.exceptions import ChannelClosedByBroker, NoFreeChannels
 
 from covey_bus.properties import LongString, tolerate_deep_headers
 from covey_bus.stream_reader import StreamReader
@@ -29,12 +30,17 @@ _LOCKED = 405
 _BINARY_CORRELATION = "x-correlation-id"
 _MQTT_REPLY = "x-reply-to-topic"
 _LONGEST_CORRELATION = 65535
+_GUARDED_EXCHANGES = (keys.EXCHANGE, keys.STOCK_MQTT_EXCHANGE, "")
+_DEAD_LETTER = "x-first-death-reason"
 
 tolerate_deep_headers()
 
 
 class Delivery(Struct, gc=False):
-    """A message as it arrived. `offset` is its place in a stream."""
+    """A message as it arrived. `offset` is its place in a stream.
+
+    `key` is empty if the message came by a way on which the broker checks no keys.
+    """
 
     key: str
     body: bytes
@@ -81,6 +87,8 @@ class Connection:
         """The broker's reason while an alarm stops it from taking messages."""
         self.on_return: Callable[[str], None] = lambda correlation: None
         """Hears the correlation id of each `mandatory` message that reached no queue."""
+        self.default_exchange_in_doubt = False
+        """Whether the broker may refuse it. Then that costs one message, not the connection."""
         self._closed: asyncio.Future[None] = self._loop.create_future()
         self._published = 0
         self._confirming = False
@@ -321,6 +329,8 @@ class Connection:
         offset = int(offset) if isinstance(offset, int) else -1
         # The library hands over a key that is not UTF-8 as bytes.
         key = key if isinstance(key, str) else key.decode(errors="replace")
+        if method.exchange not in _GUARDED_EXCHANGES or _DEAD_LETTER in headers:
+            key = ""
         try:
             deliver(Delivery(key, body, reply, correlation, offset))
         except Exception as error:
@@ -359,10 +369,21 @@ class Connection:
             correlation_id=correlation,
             headers=headers,
         )
+        if not exchange and self.default_exchange_in_doubt:
+            self._publish_apart(key, body, properties)
+            return
         self._channel.basic_publish(exchange, key, body, properties, mandatory)
         if self._confirming:
             self._published += 1
             self._unconfirmed[self._published] = None
+
+    def _publish_apart(self, queue: str, body: bytes, properties: pika.BasicProperties) -> None:
+        def send(channel: Channel) -> None:
+            channel.basic_publish("", queue, body, properties)
+            channel.close()
+
+        with suppress(NoFreeChannels):
+            self._link.channel(on_open_callback=send)
 
     async def confirmed(self) -> None:
         """Wait until the broker has taken all that was published so far. Raises Unavailable."""

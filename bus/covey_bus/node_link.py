@@ -23,10 +23,13 @@ async def listen(
         if delivery.key == queue:
             if order := wire.decode_order(delivery.body):
                 on_order(order)
-        else:
-            kind = ".".join(delivery.key.split(".")[2:4])
+            return
+        kind = ".".join(delivery.key.split(".")[2:4])
+        # A CC header can bring a message here under a key that was allowed for another use.
+        if delivery.key == keys.node_query(kind, node):
             on_question(wire.decode_question(kind, delivery.body, delivery.reply))
 
+    connection.default_exchange_in_doubt = True
     await connection.bind(queue, queue)
     await connection.bind(queue, keys.node_query("*.*", node))
     await connection.consume(queue, deliver)

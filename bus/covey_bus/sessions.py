@@ -7,12 +7,13 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from covey_bus.connection import Connection
-from covey_bus.urls import LoginRefused
-from covey_schemas.errors import Unavailable
+from covey_bus.connection import Connection, Refused
+from covey_bus.urls import LoginRefused, Revoked
+from covey_schemas.errors import CoveyError, Unavailable
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
+_FORBIDDEN = 403
 _log = logging.getLogger(__name__)
 
 
@@ -22,7 +23,7 @@ async def keep_connected(
     """Run `session` on a connection with confirms, and again on a new one whenever it is lost.
 
     The session is cancelled when its connection is lost. Credentials that are refused from the
-    start, and any error of the session other than Unavailable, are raised.
+    start, revoked or too weak, and any error of the session other than Unavailable, are raised.
     """
     pause, connected, complaint = _FIRST_PAUSE, False, None
     while True:
@@ -32,8 +33,13 @@ async def keep_connected(
                 connected, complaint = True, None
                 await _run(session, connection)
         except Unavailable as error:
-            if isinstance(error, LoginRefused) and not connected:
+            if isinstance(error, Revoked) or (isinstance(error, LoginRefused) and not connected):
                 raise
+            if isinstance(error, Refused) and error.code == _FORBIDDEN:
+                raise CoveyError(
+                    f"these credentials may not run {name} ({error}). A node needs a token from "
+                    "`covey token --role node`, and a service needs the cluster's own URL."
+                ) from None
             if str(error) != complaint:
                 _log.warning(
                     "%s Trying again.", f"{error}".rstrip(".") + ".", exc_info=error.__cause__

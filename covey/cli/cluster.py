@@ -14,6 +14,7 @@ from covey_schemas.errors import CoveyError, UsageError
 if TYPE_CHECKING:
     from covey.local.state import State
     from covey.local.status import Status
+    from covey.tokens import Token
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -24,6 +25,12 @@ NOT_RUNNING = 3
 @with_node_options
 def up(
     node: NodeOptions,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDR[:PORT]", help="Let other machines in at this address, by token over TLS."
+        ),
+    ] = None,
     broker: Annotated[
         str | None,
         typer.Option(
@@ -40,16 +47,19 @@ def up(
     ] = False,
 ) -> None:
     """Start a cluster on this machine, and return when it is ready."""
-    from covey.local import cluster
+    from covey.local import cluster, listening
     from covey.local.state import Plan
 
     if no_node and node.argv():
         raise UsageError(f"--no-node starts no node, so {node.argv()[0]} has nothing to apply to")
     if broker is not None and not broker.startswith(("amqp://", "amqps://")):
         raise UsageError("--broker takes a URL such as amqp://USER:PASSWORD@HOST:5672/VHOST")
+    if broker is not None and listen is not None:
+        raise UsageError("--listen is for the embedded broker; with --broker, nodes use that URL")
     plan = None
-    if broker or no_node or node.argv():
-        plan = Plan(broker, None if no_node else node.node_name, tuple(node.argv()))
+    if broker or no_node or node.argv() or listen is not None:
+        where = None if listen is None else listening.parse(listen, node.address)
+        plan = Plan(broker, None if no_node else node.node_name, tuple(node.argv()), where)
 
     home = access.home()
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -61,8 +71,10 @@ def up(
         print(f"the cluster is {'up' if started else 'already up'} in {home}{joined}", flush=True)
         if plan and plan != state.plan:
             remark("it keeps the options that it started with; `covey down` first to change them")
-        if access.is_remote():
-            remark("COVEY_URL is set, so other commands will use the cluster that it names")
+        if listen is not None and state.plan.listen:
+            _invite(home)
+        if variable := access.selector():
+            remark(f"{variable} is set, so other commands will use the cluster that it names")
         if foreground and started:
             _stay_attached(home, state)
     except KeyboardInterrupt:
@@ -96,8 +108,8 @@ def status(as_json: AsJson = False) -> None:
         print(_describe(found))
         if found.state in ("down", "unsupervised"):
             remark("`covey up` starts it")
-        if access.is_remote():
-            remark("COVEY_URL selects another cluster; `covey doctor` checks that one")
+        if variable := access.selector():
+            remark(f"{variable} selects another cluster; `covey doctor` checks that one")
     if found.state == "down":
         raise typer.Exit(NOT_RUNNING)
 
@@ -126,6 +138,9 @@ def url(
     """Print the broker's URL, with credentials, for any client library."""
     from covey.local.state import read_state
 
+    if token := access.selected_token():
+        _print_token_url(token, mqtt, as_json)
+        return
     found: str | None = access.broker_url()
     if mqtt:
         state = read_state(access.home())
@@ -139,6 +154,53 @@ def url(
         print_json({"url": found})
     else:
         print(found)
+
+
+def _invite(home: Path) -> None:
+    from covey.local import issuing
+    from covey.local.roles import Role
+
+    token = issuing.issue(home, Role.NODE, issuing.JOIN)
+    print(
+        f"it takes TLS at {token.host}, on port {token.amqp_port} for AMQP and "
+        f"{token.mqtt_port} for MQTT. To add a machine, run this on it:\n\n"
+        f"covey node --join {token.encode()}\n",
+        flush=True,
+    )
+
+
+def _print_token_url(token: "Token", mqtt: bool, as_json: bool) -> None:
+    from urllib.parse import quote
+
+    found = token.mqtt_url if mqtt else token.amqp_url
+    ca_file = str(_save_authority(token.authority)) if token.authority else None
+    if ca_file and not mqtt:
+        # pika's own option, with which the URL is all that it needs.
+        found += "?ssl_options=" + quote(repr({"ca_certs": ca_file}), safe="")
+    if as_json:
+        print_json({"url": found, "ca_file": ca_file})
+    else:
+        print(found)
+        if ca_file:
+            remark(f"the client must trust the authority in {ca_file}")
+
+
+def _save_authority(certificate: bytes) -> Path:
+    import hashlib
+    import ssl
+
+    from covey.local.files import write_private
+
+    path = access.home() / "authorities" / f"{hashlib.sha256(certificate).hexdigest()[:16]}.pem"
+    try:
+        access.home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
+        write_private(path, ssl.DER_cert_to_PEM_cert(certificate))
+    except OSError as error:
+        raise CoveyError(
+            f"cannot write {path}: {error.strerror}. Set COVEY_HOME to a folder of your own."
+        ) from None
+    return path
 
 
 def _describe(found: "Status") -> str:

@@ -37,6 +37,7 @@ COMMANDS = {
     "status": "cluster",
     "doctor": "cluster",
     "url": "cluster",
+    "token": "token",
     "node": "node",
     "service": "service",
 }

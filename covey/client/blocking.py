@@ -201,5 +201,5 @@ class Cluster:
 
 
 def connect(url: str | None = None) -> Cluster:
-    """Connect to the cluster at `url`, else at COVEY_URL, else the local one."""
+    """Connect to the cluster of a URL or token, else the environment's, else the local one."""
     return Cluster(url)

@@ -218,5 +218,5 @@ class AsyncCluster:
 
 
 def aconnect(url: str | None = None) -> AsyncCluster:
-    """For `async with`: the cluster at `url`, else at COVEY_URL, else the local one."""
+    """For `async with`: the cluster of a URL or token, else the environment's, else the local."""
     return AsyncCluster(url)

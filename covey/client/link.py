@@ -20,7 +20,7 @@ class Link(Caller):
     """A caller to `url`, or to the cluster that the environment selects."""
 
     def __init__(self, url: str | None) -> None:
-        super().__init__(url or access.broker_url())
+        super().__init__(access.url_of(url) if url else access.broker_url())
         self._chosen = bool(url)
         self._silent: set[str] = set()
         self.announce: Callable[[str], None] = logging.getLogger("covey").warning

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from covey.local.broker_config import LOOPBACK, configure, environment
+from covey.local.listening import Listen
 from covey.local.processes import Process
 from covey_schemas.errors import CoveyError
 
@@ -20,10 +21,11 @@ class Broker:
     Use it as a context manager, or `spawn` its two parts and watch them yourself.
     """
 
-    def __init__(self, folder: Path, prefix: Path) -> None:
+    def __init__(self, folder: Path, prefix: Path, listen: Listen | None = None) -> None:
         self.folder = folder
         self._prefix = prefix
-        self._settings = configure(folder)
+        self._listen = listen
+        self._settings = configure(folder, listen)
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     @property
@@ -36,7 +38,7 @@ class Broker:
 
     def reconfigure(self) -> None:
         """Before a restart beside a live epmd, move off any port that was taken meanwhile."""
-        self._settings = configure(self.folder, held={"epmd"})
+        self._settings = configure(self.folder, self._listen, held={"epmd"})
 
     def spawn(self, part: str, output: IO[bytes]) -> subprocess.Popen[bytes]:
         """Start `epmd` or `broker`."""
@@ -53,10 +55,16 @@ class Broker:
         )
 
     def is_listening(self) -> bool:
-        """RabbitMQ opens its AMQP port last, so this means that it is ready."""
-        with socket.socket() as probe:
-            probe.settimeout(1)
-            return probe.connect_ex((LOOPBACK, self._settings.ports["amqp"])) == 0
+        """RabbitMQ opens its AMQP ports last, so this means that it is ready."""
+        places = [(LOOPBACK, self._settings.ports["amqp"])]
+        if self._listen:
+            places.append((self._listen.bind, self._settings.ports["amqps"]))
+        try:
+            for place in places:
+                socket.create_connection(place, timeout=1).close()
+        except OSError:
+            return False
+        return True
 
     def start(self) -> None:
         log = self.folder / "output.log"

@@ -1,7 +1,6 @@
 """The embedded broker's ports and credentials, and every file and setting made from them."""
 
-import base64
-import hashlib
+import ipaddress
 import json
 import os
 import random
@@ -12,11 +11,14 @@ from pathlib import Path
 
 import msgspec
 
-from covey.local.files import write_private
+from covey.local.accounts import OWNER, definitions, read_accounts
+from covey.local.files import locked, write_private
+from covey.local.listening import Listen, family_of, own_addresses
+from covey_schemas.errors import Unavailable
 
 LOOPBACK = "127.0.0.1"
-USER = "covey"
 LISTENERS = ("amqp", "mqtt", "distribution", "epmd")
+TLS_LISTENERS = ("amqps", "mqtts")
 # Below the kernel's ephemeral range, where any outgoing connection might take a port.
 PORTS = range(10_000, 20_000)
 # The broker runs in its folder. Named like this, that folder can have any length or characters.
@@ -30,37 +32,83 @@ class Settings(msgspec.Struct, frozen=True):
 
     @property
     def url(self) -> str:
-        return f"amqp://{USER}:{self.password}@{LOOPBACK}:{self.ports['amqp']}/%2F"
+        return f"amqp://{OWNER}:{self.password}@{LOOPBACK}:{self.ports['amqp']}/%2F"
 
     @property
     def mqtt_url(self) -> str:
-        return f"mqtt://{USER}:{self.password}@{LOOPBACK}:{self.ports['mqtt']}"
+        return f"mqtt://{OWNER}:{self.password}@{LOOPBACK}:{self.ports['mqtt']}"
 
 
-def configure(folder: Path, held: Container[str] = ()) -> Settings:
+def configure(folder: Path, listen: Listen | None = None, held: Container[str] = ()) -> Settings:
     """Write a stopped broker's files, keeping its credentials and each port that is free.
 
     `held` names the listeners whose ports are in use by this broker itself.
     """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = folder / "settings.json"
-    if path.exists():
-        settings = msgspec.json.decode(path.read_bytes(), type=Settings)
-    else:
-        settings = Settings(secrets.token_hex(24), secrets.token_hex(24), {})
-    for listener in LISTENERS:
-        if listener in held:
-            continue
-        while listener not in settings.ports or not _is_free(settings.ports[listener]):
-            if (port := random.SystemRandom().choice(PORTS)) not in settings.ports.values():
-                settings.ports[listener] = port
-
-    write_private(path, msgspec.json.encode(settings).decode())
+    with locked(folder / "tokens.lock"):
+        if (folder / "settings.json").exists():
+            settings = read_settings(folder)
+        else:
+            settings = Settings(secrets.token_hex(24), secrets.token_hex(24), {})
+        _choose_ports(folder, settings.ports, listen, held)
+        write_private(folder / "settings.json", msgspec.json.encode(settings).decode())
+        write_definitions(folder)
     write_private(folder / ".erlang.cookie", settings.cookie)
     write_private(folder / "enabled_plugins", "[rabbitmq_mqtt].\n")
-    write_private(folder / "definitions.json", json.dumps(_definitions(settings)))
-    write_private(folder / "rabbitmq.conf", _rabbitmq_conf(settings))
+    write_private(folder / "rabbitmq.conf", _rabbitmq_conf(settings, listen))
     return settings
+
+
+def certify(folder: Path, listen: Listen) -> None:
+    """Make the certificate fit each address at which the TLS listeners can be reached."""
+    from covey.local import certificates
+
+    hosts = [listen.host, listen.bind]
+    if ipaddress.ip_address(listen.bind).is_unspecified:
+        hosts = [listen.host, LOOPBACK, "localhost", socket.gethostname(), *own_addresses()]
+    certificates.ensure(folder, hosts)
+
+
+def read_settings(folder: Path) -> Settings:
+    return msgspec.json.decode((folder / "settings.json").read_bytes(), type=Settings)
+
+
+def write_definitions(folder: Path) -> None:
+    users = definitions(read_settings(folder).password, read_accounts(folder))
+    write_private(folder / "definitions.json", json.dumps(users))
+
+
+def _choose_ports(
+    folder: Path, ports: dict[str, int], listen: Listen | None, held: Container[str]
+) -> None:
+    addresses = {name: LOOPBACK for name in LISTENERS if name not in held}
+    fixed = {
+        listener: f"the token {name} holds that port. Free it, or revoke the tokens"
+        for name, account in read_accounts(folder).items()
+        for listener in account.listeners
+    }
+    if listen:
+        addresses |= dict.fromkeys(TLS_LISTENERS, listen.bind)
+    if listen and listen.port:
+        fixed["amqps"] = "--listen asks for it. Free it, or choose another"
+        if ports.get("amqps") != listen.port:
+            for name in [name for name, port in ports.items() if port == listen.port]:
+                del ports[name]
+            ports["amqps"] = listen.port
+            ports.pop("mqtts", None)
+            fixed.pop("mqtts", None)
+            if listen.port + 1 not in (*ports.values(), 2**16):
+                ports["mqtts"] = listen.port + 1
+    for listener, address in addresses.items():
+        while listener not in ports or (problem := _try_port(address, ports[listener])):
+            # With no port to be had at all, the address itself has gone.
+            if gone := _try_port(address, 0):
+                raise Unavailable(f"cannot listen on {address}: {gone}")
+            if listener in fixed and listener in ports:
+                place = _endpoint(address, ports[listener])
+                raise Unavailable(f"cannot listen on {place} ({problem}), and {fixed[listener]}.")
+            if (port := random.SystemRandom().choice(PORTS)) not in ports.values():
+                ports[listener] = port
 
 
 def environment(prefix: Path, settings: Settings) -> dict[str, str]:
@@ -92,10 +140,11 @@ def environment(prefix: Path, settings: Settings) -> dict[str, str]:
     }
 
 
-def _rabbitmq_conf(settings: Settings) -> str:
+def _rabbitmq_conf(settings: Settings, listen: Listen | None) -> str:
     options = {
         "listeners.tcp.1": f"{LOOPBACK}:{settings.ports['amqp']}",
         "distribution.listener.interface": LOOPBACK,
+        f"loopback_users.{OWNER}": "true",
         "anonymous_login_user": "none",
         "definitions.import_backend": "local_filesystem",
         "definitions.local.path": f"{HERE}/definitions.json",
@@ -106,26 +155,29 @@ def _rabbitmq_conf(settings: Settings) -> str:
         "log.file.rotation.size": 10 * 2**20,
         "log.file.rotation.count": 1,
     }
+    if listen:
+        options |= {
+            "listeners.ssl.1": f"{listen.bind}:{settings.ports['amqps']}",
+            "mqtt.listeners.ssl.1": f"{listen.bind}:{settings.ports['mqtts']}",
+            "ssl_options.cacertfile": f"{HERE}/authority.pem",
+            "ssl_options.certfile": f"{HERE}/broker.pem",
+            "ssl_options.keyfile": f"{HERE}/broker.pem",
+            "ssl_options.verify": "verify_none",
+            "ssl_options.fail_if_no_peer_cert": "false",
+            "ssl_options.versions.1": "tlsv1.3",
+            "ssl_options.versions.2": "tlsv1.2",
+        }
     return "".join(f"{key} = {value}\n" for key, value in options.items())
 
 
-def _definitions(settings: Settings) -> dict[str, object]:
-    """A broker that imports definitions creates no guest user."""
-    salt = secrets.token_bytes(4)
-    digest = hashlib.sha256(salt + settings.password.encode()).digest()
-    user = {
-        "name": USER,
-        "password_hash": base64.b64encode(salt + digest).decode(),
-        "hashing_algorithm": "rabbit_password_hashing_sha256",
-        "tags": [],
-    }
-    permission = {"user": USER, "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}
-    return {"vhosts": [{"name": "/"}], "users": [user], "permissions": [permission]}
+def _endpoint(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
-def _is_free(port: int) -> bool:
+def _try_port(address: str, port: int) -> str | None:
+    """Why a server cannot listen there, if it cannot."""
     try:
-        socket.create_server((LOOPBACK, port)).close()
-    except OSError:
-        return False
-    return True
+        socket.create_server((address, port), family=family_of(address)).close()
+    except OSError as error:
+        return os.strerror(error.errno or 0)
+    return None

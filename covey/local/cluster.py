@@ -21,6 +21,7 @@ Announce = Callable[[str], None]
 
 READY_TIMEOUT = 120.0
 OWN_FILES = {
+    "authorities",
     "broker",
     "logs",
     "nodes",
@@ -63,6 +64,8 @@ def up(home: Path, plan: Plan | None, announce: Announce) -> tuple[State, bool]:
         plan = plan or (previous.plan if previous else _default_plan())
         prefix = _prepare_broker(plan, announce)
         resumed = previous is not None and _clear_orphans(home, previous, plan, announce)
+        if plan.broker is None:
+            _configure_broker(home, plan)
         (home / "ready").unlink(missing_ok=True)
         for part in (*plan.parts, "supervisor"):
             if (log := log_path(home, part)).exists():
@@ -148,6 +151,15 @@ def _prepare_broker(plan: Plan, announce: Announce) -> Path:
     return rabbitmq_prefix()
 
 
+def _configure_broker(home: Path, plan: Plan) -> None:
+    """Before the supervisor does, so that a port which is taken is this command's own error."""
+    from covey.local.broker_config import certify, configure
+
+    configure(home / "broker", plan.listen)
+    if plan.listen:
+        certify(home / "broker", plan.listen)
+
+
 def _clear_orphans(home: Path, previous: State, plan: Plan, announce: Announce) -> bool:
     """Stop what a dead supervisor left. Returns whether its jobs were spared, to be adopted."""
     from covey.local.supervisor import stop_parts
@@ -165,7 +177,7 @@ def _clear_orphans(home: Path, previous: State, plan: Plan, announce: Announce) 
 
 
 def _spawn_supervisor(home: Path, plan: Plan, prefix: Path) -> subprocess.Popen[bytes]:
-    hidden = ("COVEY_URL", "COVEY_BROKER")
+    hidden = ("COVEY_URL", "COVEY_TOKEN", "COVEY_BROKER")
     env = {name: value for name, value in os.environ.items() if name not in hidden}
     with log_path(home, "supervisor").open("ab") as log:
         supervisor = subprocess.Popen(

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from covey.local.files import write_private
+from covey.local.listening import Listen
 from covey.local.processes import Process
 from covey_schemas.errors import CoveyError
 
@@ -15,6 +16,7 @@ class Plan(msgspec.Struct, frozen=True):
     broker: str | None = None
     node: str | None = None
     node_argv: tuple[str, ...] = ()
+    listen: Listen | None = None
 
     @property
     def parts(self) -> list[str]:

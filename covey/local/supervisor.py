@@ -144,7 +144,7 @@ class Supervisor:
 
     def _configured_broker(self, part: str) -> Broker:
         if self._broker is None:
-            self._broker = Broker(self._home / "broker", self._prefix)
+            self._broker = Broker(self._home / "broker", self._prefix, self._state.plan.listen)
         elif part == "broker" and part in self._state.exits:
             self._broker.reconfigure()
         if self._state.url != self._broker.url:

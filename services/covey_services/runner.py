@@ -156,7 +156,7 @@ class Session:
                 core.hear(beat)
                 if beat.node == OWN_BEAT:
                     self._beat_heard.set()
-        else:
+        elif delivery.key.startswith(keys.QUERIES):
             kind = delivery.key.removeprefix(keys.QUERIES)
             if responder(kind) == service or (service == JOB_DRIVER and responder(kind) == NODE):
                 self._host.ask(service, wire.decode_question(kind, delivery.body, delivery.reply))
