@@ -35,6 +35,14 @@ channels:
       amqp:
         is: routingKey
         exchange: {name: covey, type: topic, durable: true}
+  command.job.rerun:
+    address: covey.cmd.job.rerun
+    messages:
+      command.job.rerun: {$ref: '#/components/messages/command.job.rerun'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
   command.process.start:
     address: covey.cmd.process.start
     messages:
@@ -147,6 +155,14 @@ channels:
     address: covey.ask.job.get
     messages:
       query.job.get: {$ref: '#/components/messages/query.job.get'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.job.tasks:
+    address: covey.ask.job.tasks
+    messages:
+      query.job.tasks: {$ref: '#/components/messages/query.job.tasks'}
     bindings:
       amqp:
         is: routingKey
@@ -387,6 +403,16 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       subject: {}
+  event.process.noted:
+    address: covey.evt.process.noted.{subject}
+    messages:
+      event.process.noted: {$ref: '#/components/messages/event.process.noted'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
   event.allocation.granted:
     address: covey.evt.allocation.granted.{subject}
     messages:
@@ -574,6 +600,7 @@ channels:
       answer: {$ref: '#/components/messages/answer'}
       reply.command.rejected: {$ref: '#/components/messages/reply.command.rejected'}
       reply.job.view: {$ref: '#/components/messages/reply.job.view'}
+      reply.task.views: {$ref: '#/components/messages/reply.task.views'}
       reply.job.views: {$ref: '#/components/messages/reply.job.views'}
       reply.process.status: {$ref: '#/components/messages/reply.process.status'}
       reply.device.ledger: {$ref: '#/components/messages/reply.device.ledger'}
@@ -594,6 +621,13 @@ operations:
   command.job.cancel:
     action: receive
     channel: {$ref: '#/channels/command.job.cancel'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.job.rerun:
+    action: receive
+    channel: {$ref: '#/channels/command.job.rerun'}
     reply:
       channel: {$ref: '#/channels/replies'}
       messages:
@@ -692,6 +726,14 @@ operations:
       channel: {$ref: '#/channels/replies'}
       messages:
       - {$ref: '#/channels/replies/messages/reply.job.view'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.job.tasks:
+    action: receive
+    channel: {$ref: '#/channels/query.job.tasks'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.task.views'}
       - {$ref: '#/channels/replies/messages/reply.command.rejected'}
   query.job.list:
     action: receive
@@ -813,6 +855,9 @@ operations:
   event.process.exited:
     action: send
     channel: {$ref: '#/channels/event.process.exited'}
+  event.process.noted:
+    action: send
+    channel: {$ref: '#/channels/event.process.noted'}
   event.allocation.granted:
     action: send
     channel: {$ref: '#/channels/event.allocation.granted'}
@@ -893,6 +938,20 @@ components:
           type: {type: string, const: job.cancel}
           id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
           data: {$ref: '#/components/schemas/CancelJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.job.rerun:
+      description: Submit an ended array again as a new job, with only the tasks that did not succeed.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.rerun}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/RerunJob'}
           reply_to:
             type: [string, 'null']
             description: An MQTT topic for the answer.
@@ -1094,6 +1153,16 @@ components:
         - type: object
           required: [type, id, source, subject, epoch, data]
           properties:
+            type: {type: string, const: job.rerun}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/RerunJob'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
             type: {type: string, const: process.start}
             id: {type: string}
             source: {type: string}
@@ -1226,6 +1295,21 @@ components:
           type: {type: string, const: job.get}
           id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
           data: {$ref: '#/components/schemas/GetJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.job.tasks:
+      description: 'Ask for a page of an array''s tasks so far: all by number, or the `failed` as they
+        failed.'
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.tasks}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ListTasks'}
           reply_to:
             type: [string, 'null']
             description: An MQTT topic for the answer.
@@ -1658,6 +1742,24 @@ components:
           epoch: {type: string, description: The instance of the service that wrote it.}
           sequence: {type: integer, description: Its number among that instance's messages.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.noted:
+      description: A process's latest word on `topic`. It replaces the job's earlier notes on that topic.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.noted}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessNoted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.allocation.granted:
       description: Every slot is held until it is released. Slots on one node are consecutive.
       contentType: application/cloudevents+json
@@ -2022,6 +2124,18 @@ components:
           type: {type: string, const: job.view}
           causationid: {type: string, description: The query's id.}
           data: {$ref: '#/components/schemas/JobView'}
+    reply.task.views:
+      description: The answer to `job.tasks`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: task.views}
+          causationid: {type: string, description: The query's id.}
+          data:
+            type: array
+            items: {$ref: '#/components/schemas/ProcessView'}
     reply.job.views:
       description: The answer to `job.list`.
       contentType: application/json
@@ -2206,6 +2320,29 @@ components:
           default: null
           description: A data set. Each node that owns part of it gets one process of `near_role`.
         near_role: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)', default: worker}
+        array:
+          anyOf:
+          - {type: string, minLength: 1}
+          - {type: 'null'}
+          default: null
+          description: Task numbers such as `0-99,120`. Each task is one process that fails and retries
+            alone.
+        lines:
+          type: array
+          items: {type: string, maxLength: 30000, pattern: '^[^\x00]*$'}
+          default: []
+          description: One task for each, numbered from 0. With `array`, only the tasks that it names.
+        max_parallel:
+          anyOf:
+          - {type: integer, minimum: 1}
+          - {type: 'null'}
+          default: null
+        max_failures:
+          anyOf:
+          - {type: integer, minimum: 1}
+          - {type: 'null'}
+          default: null
+          description: The array stops once so many tasks have failed for good.
         framework:
           anyOf:
           - enum: [jax, none, tensorflow, torch]
@@ -2354,6 +2491,14 @@ components:
         job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
       required: [job]
       additionalProperties: false
+    RerunJob:
+      title: RerunJob
+      description: Submit an ended array again as a new job, with only the tasks that did not succeed.
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [job]
+      additionalProperties: false
     StartProcesses:
       title: StartProcesses
       description: Start every process, or none if one of the nodes is not there.
@@ -2445,6 +2590,14 @@ components:
           additionalProperties: {type: string, pattern: '^[^\x00]*$'}
           default: {}
           description: Variables that are set only if the environment lacks them.
+        time_limit:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: From its start. The node then stops it, and its `cause` is `time_limit`.
         id:
           anyOf:
           - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
@@ -2467,6 +2620,12 @@ components:
           - {type: 'null'}
           default: null
           description: What it sees, in this order, if that is more than it holds.
+        lane:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: Processes of one lane run one after another. Those behind a long one end as `stopped`.
       required: [node, command]
       additionalProperties: false
     Assigned:
@@ -2814,6 +2973,11 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
+        task:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
       required: [rank, node, process, exit_code]
     JobCancelling:
       title: JobCancelling
@@ -3099,6 +3263,8 @@ components:
 
         - `stopped`: covey had told it to stop before it ended;
 
+        - `time_limit`: the node stopped it at its own `time_limit`;
+
         - `oom`: there is evidence, which `message` gives, that it was killed for memory;
 
         - `start_failed`: it never ran, and `message` says why;
@@ -3124,6 +3290,16 @@ components:
           - {type: 'null'}
           default: null
       required: [id, exit_code, time]
+    ProcessNoted:
+      title: ProcessNoted
+      description: A process's latest word on `topic`. It replaces the job's earlier notes on that topic.
+      type: object
+      properties:
+        node: {type: string}
+        attempt: {type: integer}
+        topic: {type: string}
+        note: {type: object}
+      required: [node, attempt, topic, note]
     AllocationGranted:
       title: AllocationGranted
       description: Every slot is held until it is released. Slots on one node are consecutive.
@@ -3472,6 +3648,24 @@ components:
           - {type: integer}
           - {type: 'null'}
           default: null
+        task:
+          anyOf:
+          - {type: integer, minimum: 0}
+          - {type: 'null'}
+          default: null
+          description: 'For an array: this task''s process, in place of those that run.'
+      required: [job]
+      additionalProperties: false
+    ListTasks:
+      title: ListTasks
+      description: 'Ask for a page of an array''s tasks so far: all by number, or the `failed` as they
+        failed.'
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        failed: {type: boolean, default: false}
+        skip: {type: integer, minimum: 0, default: 0}
+        limit: {type: integer, minimum: 1, maximum: 5000, default: 1000}
       required: [job]
       additionalProperties: false
     ListJobs:
@@ -3689,11 +3883,16 @@ components:
         earlier:
           type: array
           items: {$ref: '#/components/schemas/AttemptView'}
+        array:
+          anyOf:
+          - {$ref: '#/components/schemas/ArrayView'}
+          - {type: 'null'}
+          default: null
       required: [job, name, user, state, phase, attempt, exit_code, reason, failure, command, replicas,
         resources, priority, labels, cwd, submitted, started, ended, revision, processes, earlier]
     ProcessView:
       title: ProcessView
-      description: One process of one attempt.
+      description: One process of one attempt. A task has the last three fields, and can be `waiting`.
       type: object
       properties:
         id: {type: string}
@@ -3719,6 +3918,21 @@ components:
         ports:
           type: array
           items: {type: integer}
+        task:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        attempt:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        message:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
       required: [id, rank, role, node, address, pid, state, exit_code, devices, ports]
     AttemptView:
       title: AttemptView
@@ -3732,6 +3946,21 @@ components:
           - {$ref: '#/components/schemas/Failure'}
           - {type: 'null'}
       required: [attempt, reason, failure]
+    ArrayView:
+      title: ArrayView
+      description: An array's counts, its failed tasks as ranges, and the first of those in full.
+      type: object
+      properties:
+        total: {type: integer}
+        succeeded: {type: integer}
+        failed: {type: integer}
+        running: {type: integer}
+        waiting: {type: integer}
+        failed_tasks: {type: string}
+        failures:
+          type: array
+          items: {$ref: '#/components/schemas/ProcessView'}
+      required: [total, succeeded, failed, running, waiting, failed_tasks, failures]
     Statuses:
       title: Statuses
       description: Statuses by node, in the order asked.

@@ -7,12 +7,13 @@ from contextlib import aclosing
 from itertools import pairwise
 from typing import NamedTuple
 
-from covey_bus.connection import Connection, Delivery
+from covey_bus.connection import Connection, Delivery, Refused
 from covey_bus.urls import LoginRefused
 from covey_schemas import keys
 from covey_schemas.errors import CoveyError, Unavailable
 
 _EMPTY_SECONDS = 5
+_NOT_READY = 406
 _BACKLOG = 2000
 _SAMPLE = 50
 _LARGEST_CHUNK = 65535
@@ -127,7 +128,13 @@ class LogReader:
                     return
             except Unavailable as error:
                 tired = not self._follow and away > _PATIENCE_SECONDS
-                if self.extent is None or tired or isinstance(error, LoginRefused):
+                # A broker that has just started takes connections before its streams are up.
+                starting = isinstance(error, Refused) and error.code == _NOT_READY and away < 15
+                if (
+                    (self.extent is None and not starting)
+                    or tired
+                    or isinstance(error, LoginRefused)
+                ):
                     raise
             pause = min(2 * pause + 0.05, _LONGEST_PAUSE)
             away += pause

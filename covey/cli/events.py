@@ -70,6 +70,8 @@ def events(
 
     try:
         asyncio.run(show())
+        if last == after and job is not None:
+            remark(f"no event of job {job} matches")
     except KeyboardInterrupt:
         if last is not None:
             remark(f"stopped. Carry on with --after {last}.")

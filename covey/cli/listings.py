@@ -66,7 +66,7 @@ def nodes(as_json: AsJson = False) -> None:
 
     found = connected(fetch)
     if as_json:
-        print_json([_node_json(*pair) for pair in found])
+        print_json([node_json(*pair) for pair in found])
     elif found:
         print(format_nodes([view for view, _ in found], [held for _, held in found if held], lines))
     else:
@@ -114,7 +114,8 @@ def _job_row(view: JobView, now: datetime | None) -> list[object]:
     ]
 
 
-def _node_json(view: NodeView, capacity: CapacityView | None) -> dict[str, object]:
+def node_json(view: NodeView, capacity: CapacityView | None) -> dict[str, object]:
+    """A node with what is allocated on it."""
     allocated = capacity and {"cpus": capacity.cpus_used, "memory": capacity.memory_used}
     return {**msgspec.structs.asdict(view), "allocated": allocated}
 

@@ -10,7 +10,7 @@ import typer
 
 from covey import access
 from covey.cli.events import replacing
-from covey.cli.listings import format_jobs, format_nodes
+from covey.cli.listings import format_jobs, format_nodes, node_json
 from covey.cli.parameters import AsJson, complete_job
 from covey.cli.progress import progress
 from covey.cli.show import format_time
@@ -45,6 +45,8 @@ def replay(
 ) -> None:
     """Show the cluster as it stood, or one job's story. It never publishes."""
     until = None if at is None else int(at) if at.strip().isdecimal() else read_moment(at)
+    if file and trace and file.exists() and trace.exists() and file.samefile(trace):
+        raise UsageError(f"--trace would overwrite the export {file}. Name another file.")
     narrator, timeline = Narrator(job or ""), Timeline(job)
     observers: list[Observer] = [narrator] * (job is not None)
     past = Past(until, observers + [timeline] * (trace is not None))
@@ -65,7 +67,9 @@ def replay(
             )
         remark(f"wrote {plural(len(timeline.spans), 'slot')} to {trace}. Open it in Perfetto.")
     if as_json:
+        held = {capacity.node: capacity for capacity in moment.devices.nodes}
         fields = msgspec.structs.asdict(moment)
+        fields["nodes"] = [node_json(view, held.get(view.name)) for view in moment.nodes]
         if job is not None:
             fields |= {"jobs": [narrator.story.view], "story": narrator.story}
         print_json(fields)
@@ -85,6 +89,8 @@ def _check_reach(past: Past, until: int | datetime | None) -> None:
             f"the log begins at offset {past.first}, and what was older is missing from this "
             f"state. It is whole from offset {exact} on."
         )
+    elif past.first and not past.restored:
+        remark(f"the log begins at offset {past.first}, so the state lacks what was older.")
     elif past.unpaired and not past.first:
         answers = plural(past.unpaired, "answer")
         remark(f"{answers} came with no command, so the state lacks them. Use `covey export`.")
@@ -99,7 +105,7 @@ def _print_moment(moment: Moment) -> None:
     if len(shown) < len(moment.jobs):
         print(f"and {len(moment.jobs) - len(shown):,} more, which --json lists")
     if moment.nodes:
-        print("\n" + format_nodes(moment.nodes, moment.devices.nodes))
+        print("\n" + format_nodes(moment.nodes, moment.devices.nodes, moment.devices.devices))
     devices = [
         [
             one.node,

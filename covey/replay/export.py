@@ -77,7 +77,7 @@ def read(
     on_snapshot: Callable[[Snapshot], None],
 ) -> Iterator[tuple[int, Message]]:
     """Each message with its offset. A cut last line is remarked on; any other bad one raises."""
-    offset, cut = -1, None
+    offset, cut, gaps = -1, None, False
     for number, text in enumerate(lines, 1):
         try:
             parsed = _decode(text.removeprefix(codecs.BOM_UTF8) if number == 1 else text)
@@ -95,7 +95,15 @@ def read(
         if parsed.type == SNAPSHOT and parsed.offset is None:
             on_snapshot(snapshot.read(parsed.data))
             continue
-        offset = offset + 1 if parsed.offset is None else parsed.offset
+        previous, offset = offset, offset + 1 if parsed.offset is None else parsed.offset
+        if offset <= previous:
+            problem = f"line {number} goes back from offset {previous} to {offset}"
+            raise UsageError(f"{name}: {problem}. Give one export, as it was written.")
+        # The broker itself takes an offset now and then.
+        if offset > previous + 2 and previous >= 0 and not gaps:
+            gaps = True
+            missing = f"offsets {previous + 1} to {offset - 1} are missing before line {number}"
+            remark(f"{name}: {missing}, so the state is not whole.")
         message: Message | None
         if parsed.time is not None:
             message = wire.read_fact(parsed)

@@ -50,6 +50,7 @@ class Past:
         self.fold = Fold(build(name) for name in SERVICES)
         self.offset = -1
         self.count = 0
+        self.restored = False
         self.first = 0
         """The offset at which the log began."""
         self._restorer = Restorer(self.fold, [])
@@ -68,6 +69,7 @@ class Past:
     def expect(self, snapshots: Iterable[Snapshot]) -> None:
         """Take the snapshots that stand for the log's lost start."""
         self._restorer = Restorer(self.fold, [*self._restorer.waiting, *snapshots])
+        self.restored = bool(self._restorer.waiting)
 
     def exact_from(self) -> int | None:
         """The offset from which the state is whole, if the replay has not come that far."""
@@ -106,9 +108,10 @@ class Past:
     def _apply(self, offset: int, message: Message) -> None:
         if self._restorer.waiting:
             self._restorer.reach(offset - 1)
-        if not self.count and offset:
-            # Until the snapshots are reached, a core meets news of things that it never saw.
-            self.first, self.fold.on_fault = offset, lambda error: None
+        if offset > self.offset + 1:
+            # Past a gap, a core can meet news of things that it never saw.
+            self.first = self.first if self.count else offset
+            self.fold.on_fault = lambda error: None
         self.offset = offset
         self.count += 1
         if not self.fold.counts(message):

@@ -162,7 +162,10 @@ def tell(data: object) -> str:
                 f": {data.reason.message}" if data.reason else ""
             )
         case allocations.RequestAllocation():
-            return f"asks for {plural(data.count, 'slot')}"
+            count = sum(group.count for group in data.groups) or data.count
+            return f"asks for {plural(count, 'slot')}" + ", and gives back the last" * bool(
+                data.replaces
+            )
         case allocations.AllocationGranted():
             return _some(map(_slot, data.slots))
         case ports.PortsAcquired() | ports.PortsReserved():
@@ -176,14 +179,12 @@ def tell(data: object) -> str:
         case processes.StartProcesses():
             return f"start {plural(len(data.processes), 'process')}"
         case processes.ProcessesStarted():
-            starts = (f"rank {_rank(one.id)} has pid {one.pid}" for one in data.processes)
+            starts = (f"{_rank(one.id)} has pid {one.pid}" for one in data.processes)
             return f"on {data.node}, {_some(starts)}"
         case processes.ProcessesExited():
             return f"on {data.node}, {_some(map(_exit, data.processes))}"
         case processes.ProcessesLost():
-            return _some(
-                f"rank {_rank(one)} on {n}" for n, ids in data.processes.items() for one in ids
-            )
+            return _some(f"{_rank(one)} on {n}" for n, ids in data.processes.items() for one in ids)
         case CommandRejected():
             return data.message
     reason = getattr(data, "reason", None)
@@ -191,13 +192,14 @@ def tell(data: object) -> str:
 
 
 def _rank(process: str) -> str:
-    return process.rpartition("-")[2]
+    middle, last = process.rpartition("-")[0].rpartition("-")[2], process.rpartition("-")[2]
+    return f"the task at position {middle[1:]}" if middle[:1] == "t" else f"rank {last}"
 
 
 def _exit(end: processes.Exit) -> str:
     how = f"was killed by {end.signal}" if end.signal else f"exited with code {end.exit_code}"
     notes = [note for note in (end.cause != "exit" and end.cause, end.message) if note]
-    return f"rank {_rank(end.id)} {how}" + (f" ({': '.join(notes)})" if notes else "")
+    return f"{_rank(end.id)} {how}" + (f" ({': '.join(notes)})" if notes else "")
 
 
 def _slot(slot: Slot) -> str:

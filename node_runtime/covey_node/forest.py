@@ -11,10 +11,13 @@ from pathlib import Path
 from covey_node import cgroups, procfs
 from covey_node.journal import Journal
 from covey_node.keeper_protocol import End, Entry, Plan, Spawn
+from covey_node.lanes import Lanes, Queued
 from covey_node.oom_watch import OomWatch
 from covey_node.spawning import CANNOT_START, Spawner, StartFailed
 from covey_node.trees import Tree
 
+_BUSY_LANE = 8
+_NOT_STARTED = "it was stopped before it started"
 _MEASURE_SECONDS = 0.2
 _IDLE_SECONDS = 2.0
 _MEASURING_SHARE = 0.05
@@ -42,6 +45,8 @@ class Forest:
         self._mains: dict[int, Tree] = {}
         self._orphans: dict[int, Tree | None] = {}
         self._ending: set[Tree] = set()
+        self._lanes = Lanes()
+        self._deadlines: dict[Tree, float] = {}
         self._next_round = 0.0
         self._inherit()
 
@@ -49,12 +54,34 @@ class Forest:
         now = time.monotonic()
         self._oom.sample(now)
         for plan in request.plans:
-            if (entry := self.journal.entries.get(plan.id)) is None:
-                entry = Entry(plan.id, request.job, request.cause, time=time.time())
-                self._start(plan, request, entry, now)
-            self.news[plan.id] = entry
+            if (entry := self.journal.entries.get(plan.id)) is not None:
+                self.news[plan.id] = entry
+            elif plan.lane is None or self.closing:
+                self._start(plan, request, now)
+            elif plan.id not in self._lanes:
+                self._lanes.add(plan.lane, plan, request)
+        self._take_turns(now)
+
+    def give_back(self) -> None:
+        """End all that waits in a lane as not started, so that it can run elsewhere."""
+        self._give_back(self._lanes.take())
+
+    @property
+    def news_can_wait(self) -> bool:
+        """Whether all news is of lanes that have enough to go on with."""
+        return all(self._lanes.depth(entry.lane) >= _BUSY_LANE for entry in self.news.values())
+
+    def _take_turns(self, now: float) -> None:
+        for plan, request in self._lanes.turns():
+            self._start(plan, request, now)
+
+    def _give_back(self, queued: list[Queued]) -> None:
+        end = End(None, time.time(), "stopped", None, _NOT_STARTED)
+        for plan, request in queued:
+            self._record(Entry(plan.id, request.job, request.cause), end)
 
     def stop(self, ids: list[str], job: str | None, unstarted: set[str]) -> None:
+        self._give_back(self._lanes.take(ids))
         # One that has already ended by itself must not be reported as stopped.
         self.reap()
         self._find_orphans()
@@ -64,14 +91,16 @@ class Forest:
             elif entry := self.journal.entries.get(process):
                 self.news[process] = entry
             elif process in unstarted:
-                message = "it was stopped before it started"
-                self._record(Entry(process, job), End(None, time.time(), "stopped", None, message))
+                self._record(
+                    Entry(process, job), End(None, time.time(), "stopped", None, _NOT_STARTED)
+                )
             else:
                 message = f"node {self._node} has no record of it"
                 self._record(Entry(process, job), End(None, time.time(), "lost", None, message))
 
     def close(self, hasten: bool) -> None:
         self.closing = True
+        self.give_back()
         self.reap()
         self._find_orphans()
         for tree in self.trees.values():
@@ -96,9 +125,14 @@ class Forest:
 
     def tend(self) -> float:
         """Do what is due, and return the seconds until something next is."""
+        now = time.monotonic()
+        self._take_turns(now)
         if not self.trees:
             return math.inf
-        now = time.monotonic()
+        self._give_back(self._lanes.overdue(now))
+        for tree in [tree for tree, deadline in self._deadlines.items() if deadline <= now]:
+            del self._deadlines[tree]
+            self._stop(tree, "time_limit")
         overdue = [tree for tree in self._ending if tree.kill_at <= now]
         if overdue or now >= self._next_round:
             self._find_orphans()
@@ -107,7 +141,9 @@ class Forest:
         if now >= self._next_round:
             self._make_round(now)
         due = min((tree.kill_at for tree in self._ending), default=math.inf)
-        return min(due, self._next_round) - now
+        due = min(due, self._next_round, self._lanes.next_overdue(), *self._deadlines.values())
+        # A round may have freed a lane.
+        return 0 if self._lanes.can_turn else due - now
 
     def _make_round(self, now: float) -> None:
         self._oom.sample(now)
@@ -123,7 +159,9 @@ class Forest:
         cost = time.monotonic() - now
         self._next_round = now + max(pause, min(cost / _MEASURING_SHARE, _IDLE_SECONDS))
 
-    def _start(self, plan: Plan, request: Spawn, entry: Entry, now: float) -> None:
+    def _start(self, plan: Plan, request: Spawn, now: float) -> None:
+        entry = Entry(plan.id, request.job, request.cause, time=time.time(), lane=plan.lane)
+        self.news[plan.id] = entry
         if self.closing:
             self._record(entry, End(None, entry.time, "lost", None, f"node {self._node} shut down"))
             return
@@ -146,6 +184,10 @@ class Forest:
         assert entry.pid is not None
         self.trees[entry.id] = self._mains[entry.pid] = tree
         self.journal.note([entry])
+        if plan.lane is not None:
+            self._lanes.occupy(plan.lane, now)
+        if plan.time_limit is not None:
+            self._deadlines[tree] = now + plan.time_limit
         if plan.memory:
             self._next_round = min(self._next_round, now + _MEASURE_SECONDS)
             if self._cgroup is not None:
@@ -224,6 +266,8 @@ class Forest:
             else:
                 self._ending.remove(tree)
                 del self.trees[tree.entry.id]
+                self._deadlines.pop(tree, None)
+                self._lanes.vacate(tree.entry.lane or "")
                 self._on_end(tree)
                 tree.release()
                 self._record(tree.entry, end)
@@ -240,6 +284,8 @@ class Forest:
         for entry in [entry for entry in self.journal.entries.values() if entry.end is None]:
             tree = self.trees[entry.id] = Tree(entry, time.monotonic())
             tree.inherited = True
+            if entry.lane is not None:
+                self._lanes.occupy(entry.lane, tree.started)
             tree.end = End(None, time.time(), "lost", None, f"node {self._node} {what}")
             self._ending.add(tree)
         if self._ending and not self.journal.rebooted:

@@ -23,6 +23,7 @@ from covey_schemas.errors import CoveyError
 _PR_SET_CHILD_SUBREAPER = 36
 _FIRST_CALL_SECONDS = 10.0
 _TIDY_SECONDS = 1.0
+_NEWS_SECONDS = 0.05
 _LONGEST_SLEEP = 3600.0
 _READ_BYTES = 1 << 16
 
@@ -39,7 +40,7 @@ class Keeper:
         self._received = bytearray()
         self._unsent = bytearray()
         self._linger_until = time.monotonic() + _FIRST_CALL_SECONDS
-        self._tidy_at = 0.0
+        self._tidy_at = self._told = 0.0
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -59,7 +60,7 @@ class Keeper:
             if request is not None:
                 self._serve(protocol.decode_request(request))
             pause = self._forest.tend()
-            self._tell()
+            pause = min(pause, self._tell())
             if self._client is None and request is None and not self._forest.trees:
                 pause = self._linger_until - time.monotonic()
                 if pause <= 0:
@@ -97,6 +98,7 @@ class Keeper:
         self._client, self._linger_until = client, 0
         client.setblocking(False)
         self._forest.closing = False
+        self._forest.give_back()
         self._forest.news.clear()
         self._forest.journal.tidy()
         entries = list(self._forest.journal.entries.values())
@@ -155,14 +157,18 @@ class Keeper:
         if self._client is not None:
             self._unsent += protocol.frame(reply)
 
-    def _tell(self) -> None:
+    def _tell(self) -> float:
+        """Send the news, and return the seconds until what is held back must go."""
         forgotten: list[str] = []
         if (now := time.monotonic()) >= self._tidy_at:
             self._tidy_at = now + _TIDY_SECONDS
             forgotten = self._forest.journal.tidy()
             for process in forgotten:
                 self._inputs_ended.pop(process, None)
-        if self._forest.news or forgotten:
+        # A message for each of many tiny tasks would cost more than the tasks.
+        hold = self._told + _NEWS_SECONDS - now
+        if forgotten or (self._forest.news and not (hold > 0 and self._forest.news_can_wait)):
+            self._told = now
             self._send(protocol.Changed(list(self._forest.news.values()), forgotten))
             self._forest.news.clear()
         if self._client is not None and self._unsent:
@@ -174,6 +180,7 @@ class Keeper:
                 self._hang_up()
         if self._client is not None:
             self._poll.register(self._client, select.POLLIN | select.POLLOUT * bool(self._unsent))
+        return hold if self._forest.news else _LONGEST_SLEEP
 
     def _watch(self, tree: Tree) -> None:
         if isinstance(tree.attachment, Terminal):

@@ -29,6 +29,8 @@ class Plan(Struct, omit_defaults=True, gc=False):
     ports: list[int] = []
     devices: list[tuple[str, str, float]] = []
     """The type, id and share of each device that it holds."""
+    time_limit: float | None = None
+    lane: str | None = None
 
 
 class End(Struct, omit_defaults=True, gc=False):
@@ -62,6 +64,7 @@ class Entry(Struct, omit_defaults=True, gc=False):
     last: int | None = None
     written: list[str] = []
     """The streams that had output in the node's own files at its end."""
+    lane: str | None = None
     end: End | None = None
     logged: bool = False
     """The broker has confirmed the news of its end."""

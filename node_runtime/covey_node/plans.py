@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from covey_node import locker_protocol
 from covey_node.devices.survey import CUDA_VISIBLE
 from covey_node.keeper_client import CREDENTIALS
 from covey_node.keeper_protocol import Plan, Spawn
@@ -26,8 +27,11 @@ class Planner:
     `devices` gives the variables that select a process's devices, or raises why it cannot start.
     """
 
-    def __init__(self, node: str, devices: Callable[[ProcessSpec], dict[str, str]]) -> None:
+    def __init__(
+        self, node: str, devices: Callable[[ProcessSpec], dict[str, str]], locker: str = ""
+    ) -> None:
         self._node = node
+        self._locker = os.fsencode(locker)
         self._devices = devices
         self.defaults: dict[str, str] = {}
         """The node's own variables, which every process gets unless it has others."""
@@ -50,6 +54,7 @@ class Planner:
                 base, refusal = {}, f"node {self._node}: {error}"
         env = {b"PYTHONUNBUFFERED": b"1"} | _encoded(self.defaults) | base | _encoded(launch.env)
         env.pop(CUDA_VISIBLE.encode(), None)
+        env[locker_protocol.VARIABLE.encode()] = self._locker
         for first in range(0, len(launch.processes), _PLANS_PER_REQUEST):
             by_refusal: dict[str | None, list[Plan]] = {}
             for spec in launch.processes[first : first + _PLANS_PER_REQUEST]:
@@ -81,6 +86,8 @@ class Planner:
             output=spec.output,
             ports=spec.ports,
             devices=[(device.type, device.id, device.share) for device in spec.devices],
+            time_limit=None if spec.time_limit is None else seconds(spec.time_limit),
+            lane=spec.lane,
         )
 
 

@@ -24,6 +24,9 @@ from covey_schemas.units import Duration, seconds
 
 Count = Annotated[int, Meta(ge=1, le=limits.REPLICAS)]
 Priority = Annotated[int, Meta(ge=-1_000_000, le=1_000_000)]
+ARRAY_SIGNATURE = "array-"
+"""Begins the signature of an allocation through which an array's tasks stream."""
+
 Topology = Literal["pack", "spread"]
 
 

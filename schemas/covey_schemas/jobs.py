@@ -23,6 +23,7 @@ from covey_schemas.base import (
     check,
 )
 from covey_schemas.errors import UsageError
+from covey_schemas.indices import read_indices
 from covey_schemas.output import Wait
 from covey_schemas.processes import DEFAULT_GRACE, Attach, Bundle
 from covey_schemas.resources import Assigned, Resources
@@ -84,6 +85,13 @@ class SubmitJob(Command, frozen=True):
     near: Name | None = None
     """A data set. Each node that owns part of it gets one process of `near_role`."""
     near_role: Name = WORKER
+    array: Annotated[str, Meta(min_length=1)] | None = None
+    """Task numbers such as `0-99,120`. Each task is one process that fails and retries alone."""
+    lines: list[Annotated[Text, Meta(max_length=30_000)]] = []
+    """One task for each, numbered from 0. With `array`, only the tasks that it names."""
+    max_parallel: Annotated[int, Meta(ge=1)] | None = None
+    max_failures: Annotated[int, Meta(ge=1)] | None = None
+    """The array stops once so many tasks have failed for good."""
     framework: Framework | None = None
     ports: Annotated[int, Meta(ge=0, le=limits.PORTS_PER_PROCESS)] = 0
     """Ports leased for each process."""
@@ -117,10 +125,27 @@ class SubmitJob(Command, frozen=True):
         ]:
             if not command or not command[0]:
                 raise UsageError("command: the program's name is missing. Name a program to run.")
+        if self.array or self.lines or self.max_parallel or self.max_failures:
+            self._check_array()
         if self.roles or self.near or self.success:
             self._check_roles()
         located = bool(self.nodes or self.racks)
         check_placement(self.replicas or 1, self.per_node, self.strict, located)
+
+    def _check_array(self) -> None:
+        if not (self.array or self.lines):
+            raise UsageError("max_parallel and max_failures are for arrays. Add array or lines.")
+        check("array", read_indices, self.array)
+        for field in ("replicas", "per_node", "roles", "near", "attach"):
+            if getattr(self, field):
+                raise UsageError(f"{field}: each task of an array is one process, with no input.")
+        if self.framework not in (None, "none"):
+            raise UsageError("framework: each task of an array is one process. Leave it out.")
+        numbers = read_indices(self.array or "0")
+        if self.lines and (last := numbers[len(numbers) - 1]) >= len(self.lines):
+            raise UsageError(
+                f"array: the last line is task {len(self.lines) - 1}, so there is no {last}."
+            )
 
     def _check_roles(self) -> None:
         names = list(self.roles) or ([CHIEF, WORKER] if self.near else [WORKER])
@@ -146,6 +171,14 @@ class CancelJob(Command, frozen=True):
     """Stop a job, or take it out of the queue."""
 
     TYPE: ClassVar = "job.cancel"
+    SERVICE: ClassVar = JOB_DRIVER
+    job: Name
+
+
+class RerunJob(Command, frozen=True):
+    """Submit an ended array again as a new job, with only the tasks that did not succeed."""
+
+    TYPE: ClassVar = "job.rerun"
     SERVICE: ClassVar = JOB_DRIVER
     job: Name
 
@@ -190,6 +223,7 @@ class Failure(Record, frozen=True):
     process: str
     exit_code: int | None
     signal: str | None = None
+    task: int | None = None
 
 
 class JobRetrying(JobEvent, frozen=True):
@@ -242,7 +276,7 @@ class JobForgotten(JobEvent, frozen=True):
 
 
 class ProcessView(Record, frozen=True):
-    """One process of one attempt."""
+    """One process of one attempt. A task has the last three fields, and can be `waiting`."""
 
     id: str
     rank: int
@@ -254,6 +288,21 @@ class ProcessView(Record, frozen=True):
     exit_code: int | None
     devices: list[Assigned]
     ports: list[int]
+    task: int | None = None
+    attempt: int | None = None
+    message: str | None = None
+
+
+class ArrayView(Record, frozen=True):
+    """An array's counts, its failed tasks as ranges, and the first of those in full."""
+
+    total: int
+    succeeded: int
+    failed: int
+    running: int
+    waiting: int
+    failed_tasks: str
+    failures: list[ProcessView]
 
 
 class AttemptView(Record, frozen=True):
@@ -293,6 +342,7 @@ class JobView(Record, frozen=True):
     revision: int
     processes: list[ProcessView]
     earlier: list[AttemptView]
+    array: ArrayView | None = None
 
 
 class GetJob(Query[JobView], frozen=True):
@@ -310,6 +360,21 @@ class GetJob(Query[JobView], frozen=True):
     attempt: Annotated[int, Meta(ge=1)] | None = None
     wait: Wait = 0
     after: int | None = None
+    task: Annotated[int, Meta(ge=0)] | None = None
+    """For an array: this task's process, in place of those that run."""
+
+
+class ListTasks(Query[list[ProcessView]], frozen=True):
+    """Ask for a page of an array's tasks so far: all by number, or the `failed` as they failed."""
+
+    TYPE: ClassVar = "job.tasks"
+    SERVICE: ClassVar = JOB_DRIVER
+    REPLY: ClassVar = "task.views"
+    RETURNS: ClassVar = list[ProcessView]
+    job: Name
+    failed: bool = False
+    skip: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=1, le=5000)] = 1000
 
 
 class ListJobs(Query[list[JobView]], frozen=True):

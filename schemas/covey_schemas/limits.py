@@ -12,6 +12,10 @@ NESTING = 32
 REPLICAS = 8192
 PORTS_PER_PROCESS = 64
 POOLS = 1000
+ARRAY_TASKS = 10_000_000
+LANES = 10_000
+"""How many of one array's tasks run at once."""
+
 RETRIES = 10_000
 
 PARTITIONS = 10_000

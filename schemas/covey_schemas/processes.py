@@ -55,6 +55,8 @@ class ProcessSpec(Input, frozen=True):
     """A file that both output streams are appended to, relative to `cwd`."""
     defaults: dict[Variable, Text] = {}
     """Variables that are set only if the environment lacks them."""
+    time_limit: Duration | None = None
+    """From its start. The node then stops it, and its `cause` is `time_limit`."""
     id: Name | None = None
     """This and the fields below are the job driver's to set."""
     ports: list[Port] = []
@@ -62,11 +64,14 @@ class ProcessSpec(Input, frozen=True):
     """What the process holds."""
     visible: list[Assigned] | None = None
     """What it sees, in this order, if that is more than it holds."""
+    lane: Name | None = None
+    """Processes of one lane run one after another. Those behind a long one end as `stopped`."""
 
     def __post_init__(self) -> None:
         check("memory", mebibytes, self.memory)
         check("stop_signal", signal_number, self.stop_signal)
         check("grace", seconds, self.grace)
+        check("time_limit", seconds, self.time_limit)
 
 
 class StartProcesses(Command, frozen=True):
@@ -179,6 +184,7 @@ class Exit(Record, frozen=True):
 
     - `exit`: it ended by itself, or by a signal that covey did not send;
     - `stopped`: covey had told it to stop before it ended;
+    - `time_limit`: the node stopped it at its own `time_limit`;
     - `oom`: there is evidence, which `message` gives, that it was killed for memory;
     - `start_failed`: it never ran, and `message` says why;
     - `lost`: the node shut down under it, or does not know its end. `exit_code` may be null.

@@ -7,8 +7,12 @@ from msgspec import structs
 
 from covey_schemas.cluster import ServiceStarted
 from covey_schemas.envelopes import Fact, Message
+from covey_schemas.nodes import NodeJoined, NodeLeft
 from covey_services.core import Core
 from covey_services.inbox import Inbox, Pending
+
+_RESETS = (ServiceStarted, NodeJoined, NodeLeft)
+_RESETS_REMEMBERED = 4096
 
 
 def _raise(error: Exception) -> None:
@@ -26,10 +30,18 @@ class Fence:
     def __init__(self, sparse: bool = False) -> None:
         self.writers: dict[str, tuple[str, int]] = {}
         """Each service's acting epoch, and the last of its sequence."""
+        self.resets: dict[str, None] = {}
+        """The latest markers and reports. A second copy of one would undo what has followed it."""
         self._sparse = sparse
 
     def admits(self, message: Message) -> bool:
         """Call this once for each message, in the log's order."""
+        if type(message.data) in _RESETS:
+            if (name := f"{message.source} {message.id}") in self.resets:
+                return False
+            self.resets[name] = None
+            if len(self.resets) > _RESETS_REMEMBERED:
+                del self.resets[next(iter(self.resets))]
         epoch, sequence = message.epoch, message.sequence
         if epoch is None or message.source is None:
             return True

@@ -60,6 +60,7 @@ class Snapshot(Struct):
     writers: dict[str, tuple[str, int]]
     inbox: Raw
     state: Raw
+    resets: list[str] = []
 
 
 def take(fold: Fold, services: Iterable[str], offset: int, anchor: str) -> dict[str, bytes]:
@@ -75,8 +76,9 @@ def take(fold: Fold, services: Iterable[str], offset: int, anchor: str) -> dict[
         fold.fence.writers,
         Raw(_encode({"unanswered": unanswered, "seen": seen})),
     )
+    resets = list(fold.fence.resets)
     return {
-        name: _encode(Snapshot(FORMAT, name, *shared, Raw(_encode(fold.cores[name].state))))
+        name: _encode(Snapshot(FORMAT, name, *shared, Raw(_encode(fold.cores[name].state)), resets))
         for name in services
     }
 
@@ -135,6 +137,7 @@ class Restorer:
             if not self._exact:
                 self._fold.inbox = _read_inbox(snapshot.inbox)
                 self._fold.fence.writers = snapshot.writers
+                self._fold.fence.resets = dict.fromkeys(snapshot.resets)
                 self._exact = True
             state = msgspec.json.decode(snapshot.state, type=CORES[snapshot.service].STATE)
             self._fold.adopt(self._make(snapshot.service, state))

@@ -107,3 +107,21 @@ def test_a_file_that_cannot_be_trusted_is_refused(cli, tmp_path, change, words):
     (tmp_path / "bad").write_text(change(FIXTURE.read_text()))
     done = cli.covey("replay", tmp_path / "bad", check=False)
     assert (done.returncode, words in done.stderr, done.stdout) == (2, True, "")
+
+
+def test_missing_or_repeated_lines_are_named(cli, tmp_path):
+    lines, path = FIXTURE.read_bytes().splitlines(keepends=True), tmp_path / "damaged"
+    for kept, code, words in (
+        (lines[:1] + lines[20:], 0, "begins at offset 19"),
+        (lines[:20] + lines[40:], 0, "offsets 19 to 38 are missing before line 21"),
+        (lines + lines, 2, "goes back from offset"),
+    ):
+        path.write_bytes(b"".join(kept))
+        done = cli.covey("replay", path, check=False)
+        assert (done.returncode, words in done.stderr) == (code, True), done.stderr
+
+
+def test_a_trace_never_overwrites_its_export(cli, tmp_path):
+    (path := tmp_path / "log").write_bytes(FIXTURE.read_bytes())
+    assert cli.covey("replay", path, "--trace", path, check=False).returncode == 2
+    assert path.read_bytes() == FIXTURE.read_bytes()

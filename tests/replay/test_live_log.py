@@ -37,6 +37,7 @@ def test_replay_equals_the_live_services_and_publishes_nothing(fresh, tmp_path):
     no_broker = {"COVEY_URL": "amqp://127.0.0.1:1/"}
     from_file = fresh.covey("replay", tmp_path / "before", "--json", env=no_broker)
     assert json.loads(from_file.stdout) == from_log and not from_file.stderr
+    assert from_log["nodes"][0].pop("allocated") == {"cpus": 2, "memory": 0}
     assert {name: from_log[name] for name in live} == json.loads(msgspec.json.encode(live))
     fresh.covey("export", tmp_path / "after")
     assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()

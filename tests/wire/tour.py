@@ -17,6 +17,10 @@ def a_job(say, caller):
     assert say("job.get", job=job)["state"] == "running"
     assert job in [one["job"] for one in say("job.list", states=["running"])]
     say("job.cancel", job=job)
+    array = say("job.submit", command=["sh", "-c", "exit $COVEY_TASK"], array="0-1")["job"]
+    assert say("job.get", job=array, wait=10)["state"] == "failed"
+    assert [one["exit_code"] for one in say("job.tasks", job=array)] == [0, 1]
+    assert say("job.get", job=say("job.rerun", job=array)["job"], wait=10)["array"]["total"] == 1
     assert caller.event(type="job.cancelled", subject=job)["data"]["exit_code"] == 130
     for event in caller.heard(subject=job):
         assert not event["type"].startswith("job.") or about.items() <= event["data"].items()

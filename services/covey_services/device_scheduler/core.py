@@ -28,7 +28,7 @@ from covey_services.device_scheduler.needs import Ask, ask_of
 from covey_services.device_scheduler.placement import Placer
 from covey_services.device_scheduler.reservation import Reservation
 from covey_services.device_scheduler.state import Allocation, SchedulerState
-from covey_services.device_scheduler.suspects import STRIKES, SUSPENSION_SECONDS
+from covey_services.device_scheduler.suspects import SUSPENSION_SECONDS
 from covey_services.device_scheduler.waiting import Line, Place
 
 _HOLDERS_NAMED = 5
@@ -173,7 +173,7 @@ class DeviceScheduler(AllocationHistory):
             open_nodes = [name for name, one in self.fleet.machines.items() if not one.closed]
             if node in open_nodes and len(open_nodes) > 1:
                 reason = (
-                    f"suspended for {format_duration(SUSPENSION_SECONDS)}: {STRIKES} jobs in a row "
+                    f"suspended for {format_duration(SUSPENSION_SECONDS)}: jobs in a row "
                     "failed here at once, and the same commands succeeded elsewhere"
                 )
                 yield Emit(node, NodeDrained(node, reason, SUSPENSION_SECONDS))
@@ -249,7 +249,7 @@ class DeviceScheduler(AllocationHistory):
     def explain(self, query: ExplainWait, now: float = 0) -> Explanation:
         """Why an allocation waits, as things stand."""
         named = self.state.allocations.get(query.allocation or "")
-        if (allocation := named or self.of_job.get(query.job or "")) is None:
+        if (allocation := named or self.of_job(query.job or "")) is None:
             subject = f"job {query.job}" if query.job else f"allocation {query.allocation}"
             raise Rejected(Code.NOT_FOUND, f"{subject} neither waits for nor holds any resources.")
         name = allocation.request.allocation

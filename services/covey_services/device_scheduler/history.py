@@ -1,6 +1,7 @@
 """How the log's messages become the device scheduler's state, its fleet and its queue."""
 
 from covey_schemas.allocations import (
+    ARRAY_SIGNATURE,
     AllocationGranted,
     AllocationReleased,
     AllocationWaiting,
@@ -9,6 +10,7 @@ from covey_schemas.allocations import (
 from covey_schemas.envelopes import Fact
 from covey_schemas.jobs import JobFailed, JobRetrying, JobSucceeded
 from covey_schemas.nodes import NodeDrained, NodeJoined, NodeLeft, NodeLost, NodeReady, NodeResumed
+from covey_schemas.processes import ProcessesExited
 from covey_services import roster
 from covey_services.alarms import Alarms
 from covey_services.core import Core, folds
@@ -17,7 +19,7 @@ from covey_services.device_scheduler.needs import Ask, ask_of
 from covey_services.device_scheduler.placement import needs_by_slot
 from covey_services.device_scheduler.reservation import Ending
 from covey_services.device_scheduler.state import Allocation, Drain, SchedulerState
-from covey_services.device_scheduler.suspects import QUICK_SECONDS, Suspects
+from covey_services.device_scheduler.suspects import QUICK_SECONDS, TASK_WEIGHT, Suspects
 from covey_services.device_scheduler.waiting import Place, Queue
 
 
@@ -41,7 +43,7 @@ class AllocationHistory(Core):
         self.suspects = Suspects()
         self.suspensions = Alarms()
         self.asks: dict[str, Ask] = {}
-        self.of_job: dict[str, Allocation] = {}
+        self._of_job: dict[str, dict[str, Allocation]] = {}
         self.endings: dict[str, Ending] = {}
         self.departed: dict[str, None] = {}
         self.nodes_changed = self.room_changed = True
@@ -55,6 +57,10 @@ class AllocationHistory(Core):
                 self.suspensions.set(name, drain.until)
         for name, allocation in self.state.allocations.items():
             self._index(name, allocation)
+
+    def of_job(self, job: str) -> Allocation | None:
+        """A job's latest allocation."""
+        return next(reversed(self._of_job[job].values())) if job in self._of_job else None
 
     def _describe(self, name: str) -> None:
         if (member := self.state.nodes.get(name)) is None:
@@ -72,7 +78,7 @@ class AllocationHistory(Core):
     def _index(self, name: str, allocation: Allocation) -> None:
         ask = self.asks[name] = self.asks.get(name) or ask_of(allocation.request)
         if allocation.job is not None:
-            self.of_job[allocation.job] = allocation
+            self._of_job.setdefault(allocation.job, {})[name] = allocation
         if allocation.slots is None:
             self.queue.add(ask, place_of(allocation))
             return
@@ -142,19 +148,37 @@ class AllocationHistory(Core):
         if (allocation := self.state.allocations.pop(data.allocation, None)) is not None:
             self._unindex(data.allocation, allocation)
             del self.asks[data.allocation]
-            if self.of_job.get(allocation.job or "") is allocation:
-                del self.of_job[allocation.subject]
+            if allocation.job is not None:
+                del self._of_job[allocation.job][data.allocation]
+                if not self._of_job[allocation.job]:
+                    del self._of_job[allocation.job]
             self.room_changed, self.news = True, fact.id
 
     @folds(JobRetrying, JobFailed, JobSucceeded)
     def _attempt_ended(self, data: JobRetrying | JobFailed | JobSucceeded, fact: Fact) -> None:
-        allocation = self.of_job.get(data.job)
+        allocation = self.of_job(data.job)
         if allocation is None or not allocation.slots or not allocation.request.signature:
             return
-        signature = allocation.request.signature
+        if (signature := allocation.request.signature).startswith(ARRAY_SIGNATURE):
+            return
         if isinstance(data, JobSucceeded):
             self.suspects.succeeded([slot.node for slot in allocation.slots], signature)
         elif data.failure and data.reason and data.reason.code in ("exit", "start_failed"):
             quick = (fact.time - allocation.since).total_seconds() < QUICK_SECONDS
             if quick:
                 self.suspects.failed(data.failure.node, signature)
+
+    @folds(ProcessesExited)
+    def _tasks_ended(self, data: ProcessesExited, fact: Fact) -> None:
+        allocation = self.of_job(fact.subject)
+        signature = allocation.request.signature if allocation else None
+        if signature and signature.startswith(ARRAY_SIGNATURE):
+            codes = [
+                end.exit_code for end in data.processes if end.cause in ("exit", "start_failed")
+            ]
+            if 0 in codes:
+                self.suspects.succeeded([data.node], signature)
+            # Tasks differ, so a few failures say nothing of a node on which others have worked.
+            elif not self.suspects.has_worked(data.node, signature):
+                for _ in codes:
+                    self.suspects.failed(data.node, signature, weight=TASK_WEIGHT)

@@ -16,11 +16,16 @@ from covey_schemas.jobs import (
     JobForgotten,
     JobView,
     ListJobs,
+    ListTasks,
+    ProcessView,
+    RerunJob,
     SubmitJob,
 )
 from covey_services.alarms import Alarms
 from covey_services.core import Answer, Decisions, Emit, answers, handles
 from covey_services.job_driver import steps, views
+from covey_services.job_driver.arrays import progress, task_views
+from covey_services.job_driver.arrays.lanes import Sweep
 from covey_services.job_driver.history import JobHistory
 from covey_services.job_driver.state import DriverState, Job
 
@@ -49,12 +54,6 @@ class JobDriver(JobHistory):
         if spec.job in jobs:
             message = f"job {spec.job} already exists. Choose another id, or leave it out."
             raise Rejected(Code.EXISTS, message)
-        if len(jobs) - len(self.ended) >= limits.OPEN_JOBS:
-            raise Rejected(
-                Code.LIMIT,
-                f"{limits.OPEN_JOBS:,} jobs are waiting or running, which is the limit. "
-                "Cancel some, or wait for them.",
-            )
         if spec.replicas:
             size = spec.replicas * len(msgspec.json.encode((spec.command, spec.cwd, spec.output)))
             if size > limits.LAUNCH_BYTES:
@@ -65,13 +64,34 @@ class JobDriver(JobHistory):
                 )
         for name in spec.after:
             self.find(name)
+        yield self._accept(spec, spec.job, request, now)
+
+    @handles(RerunJob)
+    def _rerun(self, data: RerunJob, request: Request, now: float) -> Decisions:
+        job = self.find(data.job)
+        if job.array is None:
+            raise Rejected(Code.INVALID, f"job {job.id} is not an array. Submit it again.")
+        if job.outcome is None:
+            raise Rejected(Code.IN_USE, f"job {job.id} has not ended. Wait for it, or cancel it.")
+        if job.array.succeeded == len(progress.indices(job.spec)):
+            raise Rejected(Code.ENDED, f"every task of job {job.id} has succeeded.")
+        yield self._accept(job.spec, None, request, now)
+
+    def _accept(self, spec: SubmitJob, chosen: str | None, request: Request, now: float) -> Answer:
+        jobs = self.state.jobs
+        if len(jobs) - len(self.ended) >= limits.OPEN_JOBS:
+            raise Rejected(
+                Code.LIMIT,
+                f"{limits.OPEN_JOBS:,} jobs are waiting or running, which is the limit. "
+                "Cancel some, or wait for them.",
+            )
         number = self.state.next_number
-        while spec.job is None and str(number) in jobs:
+        while chosen is None and str(number) in jobs:
             number += 1
-        name = spec.job or str(number)
+        name = chosen or str(number)
         nonce = wire.digest(f"{name} {request.ticket} {now}".encode())[:_NONCE_LENGTH]
         accepted = JobAccepted(name, spec.name, spec.user, spec.labels, nonce)
-        yield Answer(request.ticket, name, accepted)
+        return Answer(request.ticket, name, accepted)
 
     @handles(CancelJob)
     def _cancel(self, data: CancelJob, request: Request, now: float) -> Decisions:
@@ -88,9 +108,15 @@ class JobDriver(JobHistory):
             for name in batch:
                 if (job := jobs.get(name)) is None:
                     continue
-                yield from steps.advance(job, self.state, now)
+                deadline = None
+                if job.array is None:
+                    yield from steps.advance(job, self.state, now)
+                    deadline = steps.deadline(job)
+                elif (pace := self.paces.get(name)) is not None:
+                    yield from Sweep(job, job.array, pace, self.state, now).advance()
+                    deadline = pace.wake
                 self.changed.pop(name, None)
-                if (deadline := steps.deadline(job)) is not None and deadline > now:
+                if deadline is not None and deadline > now:
                     self._alarms.set(name, deadline)
                 else:
                     self._alarms.cancel(name)
@@ -111,7 +137,14 @@ class JobDriver(JobHistory):
     @answers(GetJob)
     def get(self, query: GetJob, now: float = 0) -> JobView:
         """One job."""
-        return views.view(self.find(query.job), self.state.jobs, query.attempt)
+        return views.view(self.find(query.job), self.state.jobs, query.attempt, query.task)
+
+    @answers(ListTasks)
+    def _tasks(self, query: ListTasks, now: float) -> list[ProcessView]:
+        job = self.find(query.job)
+        if job.array is None:
+            raise Rejected(Code.INVALID, f"job {job.id} is not an array, so it has no tasks.")
+        return task_views.listing(job, job.array, query)
 
     @answers(ListJobs)
     def list(self, query: ListJobs, now: float = 0) -> list[JobView]:

@@ -14,6 +14,7 @@ from covey_schemas.allocations import (
 from covey_schemas.base import Reason
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, Request
+from covey_schemas.errors import Code
 from covey_schemas.jobs import (
     JobAccepted,
     JobCancelled,
@@ -26,9 +27,10 @@ from covey_schemas.jobs import (
     JobStarted,
     JobState,
     JobSucceeded,
+    RerunJob,
     SubmitJob,
 )
-from covey_schemas.nodes import NodeJoined, NodeLeft, NodeLost
+from covey_schemas.nodes import NodeDrained, NodeJoined, NodeLeft, NodeLost, NodeResumed
 from covey_schemas.ports import AcquirePorts, PortsAcquired, ReleasePorts
 from covey_schemas.processes import (
     Exit,
@@ -40,9 +42,13 @@ from covey_schemas.processes import (
 )
 from covey_services import roster
 from covey_services.core import Core, folds
-from covey_services.job_driver.state import Attempt, DriverState, Job, Outcome
+from covey_services.job_driver.arrays import history as arrays
+from covey_services.job_driver.arrays import progress
+from covey_services.job_driver.arrays.pace import Pace
+from covey_services.job_driver.state import Array, Attempt, DriverState, Job, Outcome
 from covey_services.job_driver.verdicts import is_failure
 
+_PORTS_PAUSE_SECONDS = 5
 _STATES: dict[type, JobState] = {
     JobSucceeded: "succeeded",
     JobFailed: "failed",
@@ -64,10 +70,13 @@ class JobHistory(Core):
         self.ended = deque(name for _, name in ended)
         self._followers: dict[str, list[str]] = {}
         self._near_data: dict[str, None] = {}
+        self.paces: dict[str, Pace] = {}
         for job in jobs.values():
             self._follow(job)
 
     def _follow(self, job: Job) -> None:
+        if job.array is not None and (job.outcome is None or job.array.lanes):
+            self.paces[job.id] = Pace(job.array)
         if job.spec.near and job.outcome is None:
             self._near_data[job.id] = None
         for name in job.after:
@@ -85,23 +94,43 @@ class JobHistory(Core):
     def _attempt(self, name: str | None, derived_id: str, news: str | None) -> Attempt | None:
         """The attempt that an id belongs to. `news` is the event's id, if it is another's."""
         job = self.state.jobs.get(name or "")
-        if job is None or (attempt := job.attempt_of(derived_id)) is None:
+        if job is None or not derived_id.startswith(job.nonce):
             return None
         job.revision += 1
-        if news is not None:
+        if (attempt := job.attempt_of(derived_id)) is not None and news is not None:
             attempt.news = news
             self.changed[job.id] = None
+            if job.array is not None and (pace := self.paces.get(job.id)):
+                pace.changed[attempt.number] = None
         return attempt
+
+    def _array(self, name: str | None, process: str, news: str) -> tuple[Job, Array] | None:
+        """The array that a process belongs to, if it is a task."""
+        job = self.state.jobs.get(name or "")
+        if job is None or job.array is None or not process.startswith(job.nonce):
+            return None
+        job.revision += 1
+        job.array.news, self.changed[job.id] = news, None
+        return job, job.array
+
+    def _drop_if_released(self, name: str | None, lane: Attempt) -> None:
+        array = self.state.jobs[name or ""].array
+        if array is not None and lane.released and lane.ports_requested == lane.ports_released:
+            del array.lanes[lane.number]
+            self.paces[name or ""].forget(lane.number)
 
     @folds(JobAccepted)
     def _accepted(self, data: JobAccepted, fact: Fact) -> None:
-        if fact.request is None or not isinstance(spec := fact.request.data, SubmitJob):
+        jobs, spec = self.state.jobs, fact.request and fact.request.data
+        if isinstance(spec, RerunJob) and (old := jobs.get(spec.job)) and old.array:
+            left = progress.unfinished(old.spec, old.array)
+            spec = structs.replace(old.spec, job=None, array=left, after=[])
+        if not isinstance(spec, SubmitJob):
             return
-        jobs = self.state.jobs
         after = {name: jobs[name].nonce for name in spec.after if name in jobs}
         age = self.state.last_age = max(fact.time.timestamp(), self.state.last_age + 1e-6)
         job = Job(data.job, data.nonce, spec, fact.time, age, [Attempt(1)], fact.id, after)
-        jobs[job.id] = job
+        jobs[job.id], job.array = job, Array() if spec.array or spec.lines else None
         if spec.job is None:
             self.state.next_number = int(data.job) + 1
         self.changed[job.id] = None
@@ -134,7 +163,8 @@ class JobHistory(Core):
         if job := self._own(fact):
             state = _STATES[type(data)]
             job.outcome = Outcome(state, data.exit_code, fact.time, data.reason, data.failure)
-            if job.spec.sealed_env or job.spec.env:
+            may_rerun = job.array is not None and state != "succeeded"
+            if (job.spec.sealed_env or job.spec.env) and not may_rerun:
                 job.spec = structs.replace(job.spec, sealed_env=None, env={})
             self.ended.append(job.id)
             self._near_data.pop(job.id, None)
@@ -146,15 +176,20 @@ class JobHistory(Core):
     def _forgotten(self, data: JobForgotten, fact: Fact) -> None:
         if self.state.jobs.pop(data.job, None) is not None:
             self.changed.pop(data.job, None)
+            self.paces.pop(data.job, None)
             self.ended.remove(data.job)
 
     @folds(RequestAllocation)
     def _requested(self, data: RequestAllocation, sent: Request) -> None:
+        if (job := self.state.jobs.get(sent.job or "")) and (array := job.array):
+            array.last_lane += 1
+            array.lanes[array.last_lane] = Attempt(array.last_lane)
         if attempt := self._attempt(sent.job, sent.id, None):
             attempt.requested = True
             attempt.size = sum(group.count for group in data.groups) or data.count
         if data.replaces and (replaced := self._attempt(sent.job, data.replaces, None)):
             replaced.released = True
+            self._drop_if_released(sent.job, replaced)
 
     @folds(AcquirePorts, StartProcesses, StopProcesses, ReleaseAllocation, ReleasePorts)
     def _sent(self, data: object, sent: Request) -> None:
@@ -162,12 +197,16 @@ class JobHistory(Core):
             match data:
                 case StartProcesses():
                     attempt.launched = True
+                    if (array := self.state.jobs[sent.job or ""].array) is not None:
+                        progress.sent_out(array, attempt, data)
                 case ReleaseAllocation():
                     attempt.released = True
+                    self._drop_if_released(sent.job, attempt)
                 case AcquirePorts():
                     attempt.ports_requested = True
                 case ReleasePorts():
                     attempt.ports_released = True
+                    self._drop_if_released(sent.job, attempt)
                 case StopProcesses(reason=reason):
                     attempt.stopping = reason
 
@@ -181,24 +220,47 @@ class JobHistory(Core):
         if roster.update(self.state.nodes, data):
             self.changed.update(self._near_data)
 
+    @folds(NodeDrained, NodeResumed)
+    def _drained(self, data: NodeDrained | NodeResumed, fact: Fact) -> None:
+        drained = self.state.drained
+        (drained.add if isinstance(data, NodeDrained) else drained.discard)(data.node)
+
     @folds(AllocationWaiting)
     def _waiting(self, data: AllocationWaiting, fact: Fact) -> None:
+        arrays.note_waiter(self.state, fact.subject, data)
         if attempt := self._attempt(fact.subject, data.allocation, fact.id):
             attempt.waiting = data.reason
 
     @folds(AllocationGranted)
     def _granted(self, data: AllocationGranted, fact: Fact) -> None:
+        if self.state.waiters:
+            arrays.note_waiter(self.state, fact.subject, data)
         if attempt := self._attempt(fact.subject, data.allocation, fact.id):
             nodes = self.state.nodes
-            attempt.slots, attempt.waiting = data.slots, None
+            attempt.slots, attempt.waiting, attempt.granted = (
+                data.slots,
+                None,
+                fact.time.timestamp(),
+            )
             # A replay of a log whose start is gone may not have seen the node join.
             known = (slot.node for slot in data.slots if slot.node in nodes)
             attempt.addresses = {node: nodes[node].report.address for node in known}
 
     @folds(AllocationReleased)
     def _revoked(self, data: AllocationReleased, fact: Fact) -> None:
-        if data.reason and (attempt := self._attempt(fact.subject, data.allocation, fact.id)):
-            attempt.refusal = data.reason
+        if self.state.waiters:
+            arrays.note_waiter(self.state, fact.subject, data)
+        if data.reason is not None:
+            self._refuse(fact.subject, data.allocation, data.reason, fact)
+
+    def _refuse(self, name: str | None, derived_id: str, reason: Reason, fact: Fact) -> None:
+        if attempt := self._attempt(name, derived_id, fact.id):
+            attempt.refusal = reason
+        if found := self._array(name, derived_id, fact.id):
+            if reason.code == Code.EXHAUSTED:
+                found[1].paused_until = fact.time.timestamp() + _PORTS_PAUSE_SECONDS
+            elif reason.code not in (Code.NODE_UNAVAILABLE, Code.WITHDRAWN):
+                found[1].fault = reason
 
     @folds(PortsAcquired)
     def _leased(self, data: PortsAcquired, fact: Fact) -> None:
@@ -210,11 +272,17 @@ class JobHistory(Core):
         sent = fact.request
         if not sent or not isinstance(sent.data, RequestAllocation | AcquirePorts | StartProcesses):
             return
-        if attempt := self._attempt(sent.job, sent.id, fact.id):
-            attempt.refusal = Reason(data.code, data.message)
+        self._refuse(sent.job, sent.id, Reason(data.code, data.message), fact)
+        if isinstance(sent.data, StartProcesses) and sent.data.processes[0].lane:
+            specs = sent.data.processes
+            unstarted = [Exit(spec.id or "", None, fact.time, "stopped") for spec in specs]
+            self._ends(sent.job, specs[0].node, unstarted, fact)
 
     @folds(ProcessesStarted)
     def _processes_started(self, data: ProcessesStarted, fact: Fact) -> None:
+        if data.processes and (found := self._array(fact.subject, data.processes[0].id, fact.id)):
+            arrays.started(*found, data.node, data.processes)
+            return
         for start in data.processes:
             attempt = self._attempt(fact.subject, start.id, fact.id)
             if attempt and (rank := _rank(attempt, start.id, data.node)) is not None:
@@ -222,15 +290,21 @@ class JobHistory(Core):
 
     @folds(ProcessesExited)
     def _processes_exited(self, data: ProcessesExited, fact: Fact) -> None:
-        for end in data.processes:
-            self._end(end, data.node, fact)
+        self._ends(fact.subject, data.node, data.processes, fact)
 
     @folds(ProcessesLost)
     def _processes_lost(self, data: ProcessesLost, fact: Fact) -> None:
+        message = "its node left or stopped answering"
         for node, ids in data.processes.items():
-            for process in ids:
-                message = "its node left or stopped answering"
-                self._end(Exit(process, None, fact.time, "lost", None, message), node, fact)
+            ends = [Exit(process, None, fact.time, "lost", None, message) for process in ids]
+            self._ends(fact.subject, node, ends, fact)
+
+    def _ends(self, name: str | None, node: str, ends: list[Exit], fact: Fact) -> None:
+        if ends and (found := self._array(name, ends[0].id, fact.id)):
+            arrays.ended(*found, self.paces.get(found[0].id), node, ends)
+            return
+        for end in ends:
+            self._end(end, node, fact)
 
     def _end(self, end: Exit, node: str, fact: Fact) -> None:
         """The first word on a process's end is final: a superseded attempt's result is ignored."""

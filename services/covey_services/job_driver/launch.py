@@ -110,7 +110,8 @@ def start_command(job: Job, attempt: Attempt) -> StartProcesses:
                 memory=part.resources.memory,
                 stop_signal=spec.stop_signal,
                 grace=spec.grace,
-                output=_output_path(job, attempt, rank.rank),
+                output=spec.output
+                and output_path(job, attempt.number, "rank", rank.rank, len(slots) > 1),
                 id=job.process(attempt, rank.rank),
                 ports=rank.ports,
                 devices=slot.devices,
@@ -120,12 +121,11 @@ def start_command(job: Job, attempt: Attempt) -> StartProcesses:
     return StartProcesses(processes, spec.sealed_env, shared, spec.bundle)
 
 
-def _output_path(job: Job, attempt: Attempt, rank: int) -> str | None:
-    path = job.spec.output
-    if path is None:
-        return None
-    if attempt.size > 1 and "{rank}" not in path:
-        path += ".{rank}"
-    for name, value in (("job", job.id), ("attempt", attempt.number), ("rank", rank)):
+def output_path(job: Job, attempt: int, kind: str, number: int, several: bool) -> str:
+    """The job's output file for one `rank` or `task`. If there are `several`, each has its own."""
+    path = job.spec.output or ""
+    if several and f"{{{kind}}}" not in path:
+        path += f".{{{kind}}}"
+    for name, value in {"job": job.id, "attempt": attempt, "rank": 0, kind: number}.items():
         path = path.replace(f"{{{name}}}", str(value))
     return path

@@ -12,7 +12,7 @@ from covey_services.roster import Member
 
 
 class Attempt(Struct, omit_defaults=True):
-    """One try at running all of a job's processes."""
+    """One try at running all of a job's processes, or one lane of an array."""
 
     number: int
     delay: float = 0
@@ -30,10 +30,12 @@ class Attempt(Struct, omit_defaults=True):
     ports_released: bool = False
     reason: Reason | None = None
     failure: Failure | None = None
+    home: int | None = None
 
     # What others have said.
     waiting: Reason | None = None
     slots: list[Slot] | None = None
+    granted: float = 0
     addresses: dict[str, str] = {}
     ports: dict[str, list[int]] | None = None
     refusal: Reason | None = None
@@ -42,6 +44,42 @@ class Attempt(Struct, omit_defaults=True):
     first_failed: int | None = None
     news: str | None = None
     """The id of the latest of those events, which is the cause of the driver's next step."""
+
+
+class Retry(Struct, frozen=True, array_like=True, gc=False):
+    """A task that is to be sent out again, `delay` after it `ended` on `node` with `code`."""
+
+    node: str
+    code: int | None
+    ended: float = 0
+    delay: float = 0
+
+
+class Array(Struct, omit_defaults=True):
+    """An array's tasks by position. The lists cover only those that have been sent out.
+
+    A lane's `pids` holds its tasks, each with 0 until it has started.
+    """
+
+    lanes: dict[int, Attempt] = {}
+    last_lane: int = 1
+    """Lanes are numbered from 2, since the job as a whole is attempt 1."""
+    homes: list[Slot] = []
+    home_numbers: dict[str, int] = {}
+    home_of: list[int] = []
+    dispatches: list[int] = []
+    attempts: list[int] = []
+    codes: list[int | None] = []
+    out: dict[int, int] = {}
+    again: dict[int, Retry] = {}
+    losses: dict[int, int] = {}
+    succeeded: int = 0
+    failed: list[int] = []
+    ends: dict[int, Exit] = {}
+    began: bool = False
+    paused_until: float = 0
+    fault: Reason | None = None
+    news: str | None = None
 
 
 class Outcome(Struct, frozen=True):
@@ -71,6 +109,7 @@ class Job(Struct, omit_defaults=True):
     cancelling: bool = False
     outcome: Outcome | None = None
     revision: int = 0
+    array: Array | None = None
 
     def holding(self, attempt: Attempt) -> str:
         """The id of an attempt's allocation and lease, and the stem of its other ids."""
@@ -82,11 +121,13 @@ class Job(Struct, omit_defaults=True):
 
     def attempt_of(self, derived_id: str) -> Attempt | None:
         """The attempt that an id was derived from, unless it is another job's."""
-        nonce, _, rest = derived_id.partition("-")
-        number = rest.partition("-")[0]
-        if nonce == self.nonce and number.isdecimal() and 0 < int(number) <= len(self.attempts):
-            return self.attempts[int(number) - 1]
-        return None
+        if not derived_id.startswith(self.nonce):
+            return None
+        digits = derived_id[len(self.nonce) + 1 :].partition("-")[0]
+        number = int(digits) if digits.isdecimal() else 0
+        if 0 < number <= len(self.attempts):
+            return self.attempts[number - 1]
+        return self.array.lanes.get(number) if self.array else None
 
 
 class DriverState(Struct):
@@ -96,3 +137,6 @@ class DriverState(Struct):
     next_number: int = 1
     last_age: float = 0
     nodes: dict[str, Member] = {}
+    drained: set[str] = set()
+    waiters: dict[str, set[str]] = {}
+    """The allocations that wait for busy resources, by their job or their own name."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from covey_schemas import limits, wire
-from covey_schemas.allocations import Group, ReleaseAllocation, RequestAllocation
+from covey_schemas.allocations import ARRAY_SIGNATURE, Group, ReleaseAllocation, RequestAllocation
 from covey_schemas.base import Command, Reason
 from covey_schemas.errors import Code
 from covey_schemas.jobs import (
@@ -153,7 +153,8 @@ def allocation_request(job: Job, attempt: Attempt, **fields: Any) -> RequestAllo
         runtime=spec.runtime,
         topology=spec.topology,
         priority=spec.priority,
-        signature=wire.digest(msgspec.json.encode((parts[0].command, spec.cwd))),
+        signature=(ARRAY_SIGNATURE if job.array else "")
+        + wire.digest(msgspec.json.encode((parts[0].command, spec.cwd))),
         **{"age": job.age, **asked, **fields},
     )
 

@@ -74,19 +74,27 @@ def blame(job: Job, attempt: Attempt, rank: int) -> Verdict:
     if job.spec.roles or job.spec.near:
         who = f"rank {rank} ({roles.by_rank(job.spec, attempt.resolved)[rank].role}) on {node}"
     failure = Failure(rank, node, end.id, end.exit_code, end.signal)
+    reason = describe_end(who, end)
+    return Verdict(
+        reason, EXIT_COVEY if reason.code == NODE_LOST else end.exit_code or EXIT_COVEY, failure
+    )
+
+
+def describe_end(who: str, end: Exit) -> Reason:
+    """How a process failed."""
     detail = f": {end.message}" if end.message else ""
     if end.cause in ("lost", "stopped"):
-        return Verdict(Reason(NODE_LOST, f"{who} was lost{detail}"), EXIT_COVEY, failure)
+        return Reason(NODE_LOST, f"{who} was lost{detail}")
     if end.cause == "oom":
-        reason = Reason("oom", f"{who} ran out of memory{detail}")
-    elif end.cause == "start_failed":
-        prefix = f"rank {rank} could not start" if attempt.size > 1 else "it could not start"
-        reason = Reason("start_failed", prefix + detail)
-    elif end.signal:
-        reason = Reason("exit", f"{who} was killed by {end.signal}")
-    else:
-        reason = Reason("exit", f"{who} exited with code {end.exit_code}")
-    return Verdict(reason, end.exit_code or EXIT_COVEY, failure)
+        return Reason("oom", f"{who} ran out of memory{detail}")
+    if end.cause == TIME_LIMIT:
+        return Reason(TIME_LIMIT, f"{who} ran past its time limit")
+    if end.cause == "start_failed":
+        # The message names the node.
+        subject = who.rpartition(" on ")[0].replace("the process", "it")
+        return Reason("start_failed", f"{subject} could not start{detail}")
+    how = f"was killed by {end.signal}" if end.signal else f"exited with code {end.exit_code}"
+    return Reason("exit", f"{who} {how}")
 
 
 def retry_delay(job: Job, verdict: Verdict) -> float | None:

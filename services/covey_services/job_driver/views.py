@@ -8,6 +8,7 @@ from covey_schemas.jobs import AttemptView, JobState, JobView, ListJobs, Process
 from covey_schemas.units import format_duration
 from covey_services import ownership
 from covey_services.job_driver import launch, roles, steps
+from covey_services.job_driver.arrays import task_views
 from covey_services.job_driver.state import Attempt, Job
 
 _EARLIER_SHOWN = 20
@@ -21,12 +22,20 @@ def state_of(job: Job) -> JobState:
     return "waiting" if job.attempts[-1].started is None else "running"
 
 
-def view(job: Job, jobs: dict[str, Job], number: int | None = None) -> JobView:
+def view(
+    job: Job, jobs: dict[str, Job], number: int | None = None, task: int | None = None
+) -> JobView:
     """A job, with the processes of its latest attempt or of attempt `number`."""
     latest, spec, outcome = job.attempts[-1], job.spec, job.outcome
     if number is not None and number > latest.number:
         message = f"job {job.id} has no attempt {number}: its latest is {latest.number}."
         raise Rejected(Code.NOT_FOUND, message)
+    if job.array is not None:
+        processes = task_views.processes(job, job.array, task)
+    elif task is None:
+        processes = _processes(job, job.attempts[(number or latest.number) - 1])
+    else:
+        raise Rejected(Code.INVALID, f"job {job.id} is not an array, so it has no tasks.")
     parts = roles.parts(spec, latest.resolved)
     phase, reason = _phase(job, latest, jobs)
     return JobView(
@@ -49,7 +58,8 @@ def view(job: Job, jobs: dict[str, Job], number: int | None = None) -> JobView:
         started=latest.started,
         ended=outcome.time if outcome else None,
         revision=job.revision,
-        processes=_processes(job, job.attempts[(number or latest.number) - 1]),
+        processes=processes,
+        array=task_views.summary(job, job.array) if job.array else None,
         earlier=[
             AttemptView(attempt.number, attempt.reason, attempt.failure)
             for attempt in job.attempts[-_EARLIER_SHOWN - 1 : -1]
@@ -84,6 +94,8 @@ def _phase(job: Job, attempt: Attempt, jobs: dict[str, Job]) -> tuple[str, Reaso
         return "stopping", attempt.stopping
     if attempt.started is not None:
         return "running", None
+    if job.array is not None and job.array.lanes:
+        attempt = next(iter(job.array.lanes.values()))
     if attempt.slots is not None:
         return "starting", None
     if attempt.waiting is not None:

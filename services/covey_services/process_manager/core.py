@@ -74,7 +74,10 @@ class ProcessManager(ProcessHistory):
             yield from _launches(name, (self.state.processes[process] for process in names))
 
     def _check_outside(self, data: StartProcesses) -> None:
-        if any(spec.id or spec.ports or spec.devices or spec.visible for spec in data.processes):
+        if any(
+            spec.id or spec.lane or spec.ports or spec.devices or spec.visible
+            for spec in data.processes
+        ):
             raise Rejected(
                 Code.FORBIDDEN,
                 "only the job driver sets a process's id, ports and devices. Submit a job instead.",

@@ -32,7 +32,7 @@ class ProcessHistory(Core):
         """Starting and running processes, by node."""
         self.outside = 0
         """How many processes belong to no job."""
-        self._by_job: dict[str, list[str]] = {}
+        self._by_job: dict[str, dict[str, None]] = {}
         self._stops_of: dict[str, list[str]] = {}
         for process in self.state.processes.values():
             self._index(process)
@@ -45,7 +45,7 @@ class ProcessHistory(Core):
         if process.job is None:
             self.outside += 1
         else:
-            self._by_job.setdefault(process.job, []).append(process.id)
+            self._by_job.setdefault(process.job, {})[process.id] = None
 
     def _index_stop(self, ticket: str, stop: Stop) -> None:
         for node, ids in stop.command.processes.items():
@@ -57,6 +57,9 @@ class ProcessHistory(Core):
         self.live.get(process.node, {}).pop(process.id, None)
         for ticket in self._stops_of.pop(process.id, ()):
             self.changed_stops[ticket] = None
+        if process.in_lane:
+            self.state.processes.pop(process.id, None)
+            self._by_job.get(process.job or "", {}).pop(process.id, None)
 
     def _drop(self, name: str) -> None:
         if (process := self.state.processes.pop(name, None)) is not None:
@@ -104,7 +107,8 @@ class ProcessHistory(Core):
         ids = {node: iter(names) for node, names in data.processes.items()}
         for spec in command.processes:
             unstarted = Unstarted(spec, command.sealed_env, command.env, fact.id, command.bundle)
-            process = Process(next(ids[spec.node]), spec.node, fact.request.job, unstarted)
+            name = next(ids[spec.node])
+            process = Process(name, spec.node, fact.request.job, bool(spec.lane), unstarted)
             self.state.processes[process.id] = process
             self._index(process)
 

@@ -45,6 +45,8 @@ class Process(Struct, omit_defaults=True):
     id: str
     node: str
     job: str | None
+    in_lane: bool = False
+    """An array's task, which is forgotten as soon as it has ended."""
 
     # What the node has said.
     unstarted: Unstarted | None = None

@@ -1,0 +1,1 @@
+"""Arrays: many tasks streamed through a few held slots, which are called lanes."""

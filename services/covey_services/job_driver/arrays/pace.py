@@ -1,0 +1,38 @@
+"""What the driver notes about a running array. None of it is state: it only tunes the speed."""
+
+from covey_services.job_driver.state import Array
+
+LARGEST_CHUNK = 256
+_CHUNK_SECONDS = 0.3
+
+
+class Pace:
+    """The lanes to look at, and how many tasks to send at once."""
+
+    def __init__(self, array: Array) -> None:
+        self.changed = dict.fromkeys(array.lanes)
+        self.ungranted: dict[int, None] = {}
+        self.chunk = 1
+        self.wake: float | None = None
+        self._sent: dict[int, tuple[float, int]] = {}
+
+    def adapt(self, lane: int, now: float) -> None:
+        """Aim at chunks that last about _CHUNK_SECONDS, from how long a lane's last one took."""
+        if (last := self._sent.get(lane)) is not None:
+            fitting = int(last[1] * _CHUNK_SECONDS / max(now - last[0], 1e-3))
+            self.chunk = max(1, min(fitting, 4 * last[1], LARGEST_CHUNK))
+
+    def sent(self, lane: int, count: int, now: float) -> None:
+        """Note a chunk."""
+        self._sent[lane] = now, count
+
+    def slow_down(self) -> None:
+        """A task is taking long enough that those behind it were given back."""
+        self.chunk = 1
+        self._sent.clear()
+
+    def forget(self, lane: int) -> None:
+        """Note that a lane is gone."""
+        self.changed.pop(lane, None)
+        self.ungranted.pop(lane, None)
+        self._sent.pop(lane, None)
