@@ -4,11 +4,13 @@ covey run -n 2 --framework jax -- python examples/train_jax.py
 """
 
 import os
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxlib import _jax
 from sklearn.datasets import load_digits
 
 TRAINING_ROWS = 1440
@@ -25,6 +27,10 @@ def step(weights: jax.Array, images: jax.Array, targets: jax.Array) -> jax.Array
 
 
 def main() -> None:
+    # On CPUs, JAX binds to the host name's address, often 127.0.1.1, and has no setting for that.
+    _jax.make_gloo_tcp_collectives = partial(
+        _jax.make_gloo_tcp_collectives, interface=os.environ.get("GLOO_SOCKET_IFNAME")
+    )
     # JAX reads the coordinator and the local devices from the environment, but not these two.
     jax.distributed.initialize(
         num_processes=int(os.environ["JAX_NUM_PROCESSES"]),

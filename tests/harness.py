@@ -41,6 +41,7 @@ class Cluster:
         self.env |= {"COVEY_HOME": str(home), **env}
         if url:
             self.env["COVEY_URL"] = url
+        self.program = COVEY
         self._started = []
 
     @property
@@ -52,7 +53,7 @@ class Cluster:
         if input is None:
             options.setdefault("stdin", subprocess.DEVNULL)
         done = subprocess.run(
-            [*COVEY, *map(str, args)],
+            [*self.program, *map(str, args)],
             input=input,
             capture_output=True,
             text=text and not isinstance(input, bytes),
@@ -72,7 +73,7 @@ class Cluster:
         """Start a command, by default with its output on text pipes."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            [*COVEY, *map(str, args)],
+            [*self.program, *map(str, args)],
             env=self.env | (env or {}),
             **{**pipes, "text": True, **options},
         )
@@ -90,7 +91,7 @@ class Cluster:
     def start_node(self, name, *options, wait=True):
         """Start `covey node`, and wait until the services list it as ready."""
         process = self._start_logged(f"node-{name}", "node", "--name", name, *options)
-        url = self.url
+        url = self.url if wait else None
 
         def ready():
             assert process.poll() is None, f"node {name} exited\n{self.logs()}"
