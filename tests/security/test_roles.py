@@ -184,18 +184,10 @@ def test_a_node_answers_no_query_that_came_under_another_key(channel_of):
     with channel_of("observe") as observer, channel_of("owner") as owner:
         queue = own_queue(observer)
         observer.queue_bind(queue, "covey", "covey.reply.cc")
-        ask(owner, "covey.ask.input.write", "cc", headers={"CC": ["covey.node.far"]})
+        ask(owner, "any.key.input.write", "cc", headers={"CC": ["covey.node.far"]})
         ask(owner, "covey.call.input.write.far", "proper")
-        answers = []
-
-        def heard_the_proper_one():
-            if body := observer.basic_get(queue, auto_ack=True)[2]:
-                answers.append(json.loads(body))
-            return answers and answers[-1]["causationid"] == "proper"
-
-        wait_for(heard_the_proper_one)
-    # The job driver says where such a query belongs. The node would have named a missing field.
-    assert answers[-1]["data"] not in [answer["data"] for answer in answers[:-1]]
+        first = wait_for(lambda: observer.basic_get(queue, auto_ack=True)[2])
+    assert json.loads(first)["causationid"] == "proper"
 
 
 def test_a_reply_address_that_a_node_may_not_write_to_does_not_cut_it_off(head, channel_of):
