@@ -195,6 +195,10 @@ class Cluster:
             lambda: self._cluster.send(command, call_id=call_id, timeout=timeout)
         )
 
+    def call(self, work: Callable[[AsyncCluster], Awaitable[T]]) -> T:
+        """Run asynchronous work on this connection, and return what it does."""
+        return self._thread.call(lambda: work(self._cluster))
+
     def ask(self, query: Query[T], *, timeout: float = TIMEOUT) -> T:
         """Ask any query."""
         return self._thread.call(lambda: self._cluster.ask(query, timeout=timeout))

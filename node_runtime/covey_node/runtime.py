@@ -48,6 +48,7 @@ async def run(
             _follow_keeper(node, told_to_stop),
             keep_connected(url, f"node {offer.node}", node.session),
             node.measure(),
+            node.locker.serve(),
             node.watch_devices(),
             node.datasets.watch(),
             _prune(node, folder),

@@ -20,6 +20,7 @@ from covey_node.devices.inventory import Inventory
 from covey_node.keeper_client import KeeperClient
 from covey_node.keeper_protocol import Entry, Logged
 from covey_node.launches import Launches
+from covey_node.locker import Locker
 from covey_node.outbox import Outbox
 from covey_node.plans import Planner
 from covey_node.streams import Streams
@@ -62,7 +63,8 @@ class Node:
         self._beat_seconds = timing.heartbeat_seconds()
         self._beat = Heartbeat(self._name)
         self._outbox = Outbox(self._name)
-        self._planner = Planner(self._name, self.inventory.variables)
+        self.locker = Locker(url, folder, self._name, lambda: self._due.set())
+        self._planner = Planner(self._name, self.inventory.variables, self.locker.path)
         self.launches = Launches(self.keeper, self.inventory, self._planner, Bundles(url, folder))
         self._streams = Streams(folder, self.keeper)
         self._queries: set[asyncio.Task[None]] = set()
@@ -146,7 +148,8 @@ class Node:
             await self._due.wait()
             self._due.clear()
             leaving = self._leaving
-            for fact in self._outbox.take():
+            # A process's notes go before its exit, so that the next attempt finds them.
+            for fact in (*self.locker.take(), *self._outbox.take()):
                 publishing.append(connection, fact)
             if leaving:
                 self._announce(connection, NodeLeft(self._name), self._name)
@@ -161,6 +164,7 @@ class Node:
                 )
                 self._announce(connection, report, self._name)
             await connection.confirmed()
+            self.locker.confirm()
             if exited := self._outbox.confirm():
                 self.keeper.send(Logged(exited))
             if leaving:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from covey_schemas import allocations, cluster, jobs, nodes, output, ports, processes
+from covey_schemas import allocations, cluster, jobs, nodes, notes, output, ports, processes
 from covey_schemas.base import Command, Event, Order, Query
 
-_MODULES = (jobs, processes, allocations, ports, nodes, output, cluster)
+_MODULES = (jobs, processes, notes, allocations, ports, nodes, output, cluster)
 
 
 def _collect(kind: type) -> dict[str, Any]:
@@ -29,6 +29,7 @@ NODE_EVENTS = frozenset(
         nodes.NodeLeft,
         processes.ProcessesStarted,
         processes.ProcessesExited,
+        notes.ProcessNoted,
         ports.PortsProbed,
     )
 )

@@ -1,0 +1,50 @@
+"""What a job's processes are told in their sealed environment, and the notes that they leave."""
+
+import platform
+import sys
+
+from msgspec import Struct
+
+from covey_node.locker_protocol import Blob
+
+VARIABLE = "COVEY_IMRU"
+LABEL = "imru"
+UPDATER, MAPPER = "updater", "mapper"
+CHECKPOINT, HANDLED, PROGRESS, FAILURE = "checkpoint", "handled", "progress", "failure"
+
+EXIT_FATAL = 70
+"""Another attempt would fail in the same way."""
+EXIT_RETRY = 75
+
+
+def python_version() -> str:
+    """Code that was pickled by value loads only where this is the same."""
+    return f"{platform.python_implementation()} {sys.version_info.major}.{sys.version_info.minor}"
+
+
+class Manifest(Struct):
+    """`definition` is the pickled job, without its data and its updater."""
+
+    python: str
+    key: bytes
+    path: list[str]
+    definition: Blob
+
+
+class Shipment(Struct):
+    """Where the rest of a job is: its first updater, and the partitions of each mapper."""
+
+    count: int
+    updater: Blob
+    shares: list[Blob]
+
+
+class Checkpoint(Struct):
+    """`results` holds `count` results from number `first`, which no earlier checkpoint has."""
+
+    round: int
+    state: Blob
+    first: int
+    count: int
+    results: Blob | None
+    done: bool
