@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 # Extra arguments for pytest, as in `make test ARGS="-k retry"`.
 ARGS ?=
 
-.PHONY: demo test test-all lint lock spec
+.PHONY: bench demo test test-all lint lock spec
 
 demo: $(VENV)/.installed
 	bash examples/demo.sh
@@ -43,4 +43,13 @@ $(VENV)/.installed: requirements-dev.lock pyproject.toml | $(VENV)/bin/pip
 $(VENV)/.frameworks: Makefile | $(VENV)/.installed
 	$(VENV)/bin/pip install --quiet --constraint requirements-dev.lock \
 		torch==2.13.0 tensorflow-cpu==2.22.0 jax==0.10.2
+	touch $@
+
+# Needs root for its network namespace, and Debian's slurmctld, slurmd, slurm-client and munge.
+bench: $(VENV)/.frameworks $(VENV)/.peers
+	$(VENV)/bin/python benchmarks/compare.py $(ARGS)
+
+$(VENV)/.peers: benchmarks/peers/requirements.txt | $(VENV)/.installed
+	$(PYTHON) -m venv $(VENV)/peers
+	$(VENV)/peers/bin/pip install --quiet --requirement $<
 	touch $@

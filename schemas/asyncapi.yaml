@@ -243,6 +243,38 @@ channels:
       amqp:
         is: routingKey
         exchange: {name: covey, type: topic, durable: true}
+  query.driver.status:
+    address: covey.ask.driver.status
+    messages:
+      query.driver.status: {$ref: '#/components/messages/query.driver.status'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.scheduler.status:
+    address: covey.ask.scheduler.status
+    messages:
+      query.scheduler.status: {$ref: '#/components/messages/query.scheduler.status'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.allocator.status:
+    address: covey.ask.allocator.status
+    messages:
+      query.allocator.status: {$ref: '#/components/messages/query.allocator.status'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.manager.status:
+    address: covey.ask.manager.status
+    messages:
+      query.manager.status: {$ref: '#/components/messages/query.manager.status'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
   event.job.accepted:
     address: covey.evt.job.accepted.{subject}
     messages:
@@ -610,6 +642,7 @@ channels:
       reply.output.chunks: {$ref: '#/components/messages/reply.output.chunks'}
       reply.input.written: {$ref: '#/components/messages/reply.input.written'}
       reply.cluster.view: {$ref: '#/components/messages/reply.cluster.view'}
+      reply.service.status: {$ref: '#/components/messages/reply.service.status'}
 operations:
   command.job.submit:
     action: receive
@@ -806,6 +839,38 @@ operations:
       channel: {$ref: '#/channels/replies'}
       messages:
       - {$ref: '#/channels/replies/messages/reply.cluster.view'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.driver.status:
+    action: receive
+    channel: {$ref: '#/channels/query.driver.status'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.service.status'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.scheduler.status:
+    action: receive
+    channel: {$ref: '#/channels/query.scheduler.status'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.service.status'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.allocator.status:
+    action: receive
+    channel: {$ref: '#/channels/query.allocator.status'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.service.status'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.manager.status:
+    action: receive
+    channel: {$ref: '#/channels/query.manager.status'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.service.status'}
       - {$ref: '#/channels/replies/messages/reply.command.rejected'}
   event.job.accepted:
     action: send
@@ -1452,6 +1517,62 @@ components:
             type: [string, 'null']
             description: An MQTT topic for the answer.
           data: {$ref: '#/components/schemas/GetCluster'}
+        additionalProperties: false
+    query.driver.status:
+      description: Ask how far the job driver has come.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: driver.status}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/GetDriverStatus'}
+        additionalProperties: false
+    query.scheduler.status:
+      description: Ask how far the device scheduler has come.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: scheduler.status}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/GetSchedulerStatus'}
+        additionalProperties: false
+    query.allocator.status:
+      description: Ask how far the port allocator has come.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: allocator.status}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/GetAllocatorStatus'}
+        additionalProperties: false
+    query.manager.status:
+      description: Ask how far the process manager has come.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: manager.status}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/GetManagerStatus'}
         additionalProperties: false
     event.job.accepted:
       description: The job is in the log. The ids of all that it will hold begin with `nonce`.
@@ -2232,6 +2353,16 @@ components:
           type: {type: string, const: cluster.view}
           causationid: {type: string, description: The query's id.}
           data: {$ref: '#/components/schemas/ClusterView'}
+    reply.service.status:
+      description: The answer to `manager.status`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: service.status}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/ServiceStatus'}
   schemas:
     SubmitJob:
       title: SubmitJob
@@ -3817,6 +3948,34 @@ components:
       properties: {}
       required: []
       additionalProperties: false
+    GetDriverStatus:
+      title: GetDriverStatus
+      description: Ask how far the job driver has come.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
+    GetSchedulerStatus:
+      title: GetSchedulerStatus
+      description: Ask how far the device scheduler has come.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
+    GetAllocatorStatus:
+      title: GetAllocatorStatus
+      description: Ask how far the port allocator has come.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
+    GetManagerStatus:
+      title: GetManagerStatus
+      description: Ask how far the process manager has come.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
     JobView:
       title: JobView
       description: 'A job as `covey show` shows it.
@@ -4216,3 +4375,11 @@ components:
         public_key: {type: string, contentEncoding: base64}
         version: {type: string}
       required: [public_key, version]
+    ServiceStatus:
+      title: ServiceStatus
+      description: The last offset that a service has folded, and how many commands await their turn.
+      type: object
+      properties:
+        offset: {type: integer}
+        backlog: {type: integer}
+      required: [offset, backlog]

@@ -22,6 +22,7 @@ from covey_schemas.nodes import NodeView
 from covey_schemas.units import format_memory, read_moment
 from covey_schemas.validation import nearest
 
+_JOBS_SHOWN = 500
 _STATES: tuple[JobState, ...] = get_args(JobState)
 
 
@@ -37,16 +38,22 @@ def jobs(
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only since 2h ago, or 2025-06-30T14:00.")
     ] = None,
+    show_all: Annotated[
+        bool, typer.Option("--all", help=f"Not only the newest {_JOBS_SHOWN}. JSON has all anyway.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, oldest first."""
     states = [_read_state(word) for words in state or () for word in words.split(",")]
     start = None if since is None else read_moment(since)
-    found = connected(lambda cluster: cluster.jobs(states=states, since=start))
+    limit = None if show_all or as_json else _JOBS_SHOWN + 1
+    found = connected(lambda cluster: cluster.jobs(states=states, since=start, limit=limit))
     if as_json:
         print_json(found)
     elif found:
-        print(format_jobs(found))
+        print(format_jobs(found[1:] if len(found) == limit else found))
+        if len(found) == limit:
+            remark(f"these are the newest {_JOBS_SHOWN}. Narrow them with --state, or use --all.")
     else:
         remark("no job matches" if states or start else "there are no jobs yet")
 

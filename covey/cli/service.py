@@ -23,12 +23,12 @@ def service(
 ) -> None:
     """Run services in the foreground. A second instance of one waits as its standby."""
     import asyncio
-    import logging
     import signal
 
     import uvloop
 
     from covey import access
+    from covey_services import log_lines
     from covey_services.runner import serve
 
     wanted = {name.lower().replace("_", "-") for name in names}
@@ -36,7 +36,7 @@ def service(
         raise UsageError(f"there is no service `{name}`. {nearest(name, [*SERVICES, _ALL])}")
     services = [name for name in SERVICES if name in wanted or _ALL in wanted]
     url = access.broker_url()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_lines.configure()
 
     async def run() -> None:
         task = asyncio.ensure_future(serve(url, services))

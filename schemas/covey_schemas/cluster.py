@@ -2,7 +2,15 @@
 
 from typing import ClassVar
 
-from covey_schemas.base import JOB_DRIVER, Event, Query, Record
+from covey_schemas.base import (
+    DEVICE_SCHEDULER,
+    JOB_DRIVER,
+    PORT_ALLOCATOR,
+    PROCESS_MANAGER,
+    Event,
+    Query,
+    Record,
+)
 
 
 class CommandRejected(Event, frozen=True):
@@ -34,3 +42,48 @@ class GetCluster(Query[ClusterView], frozen=True):
     SERVICE: ClassVar = JOB_DRIVER
     REPLY: ClassVar = "cluster.view"
     RETURNS: ClassVar = ClusterView
+
+
+class ServiceStatus(Record, frozen=True):
+    """The last offset that a service has folded, and how many commands await their turn."""
+
+    offset: int
+    backlog: int
+
+
+class _GetStatus(Query[ServiceStatus], frozen=True):
+    REPLY: ClassVar = "service.status"
+    RETURNS: ClassVar = ServiceStatus
+
+
+class GetDriverStatus(_GetStatus, frozen=True):
+    """Ask how far the job driver has come."""
+
+    TYPE: ClassVar = "driver.status"
+    SERVICE: ClassVar = JOB_DRIVER
+
+
+class GetSchedulerStatus(_GetStatus, frozen=True):
+    """Ask how far the device scheduler has come."""
+
+    TYPE: ClassVar = "scheduler.status"
+    SERVICE: ClassVar = DEVICE_SCHEDULER
+
+
+class GetAllocatorStatus(_GetStatus, frozen=True):
+    """Ask how far the port allocator has come."""
+
+    TYPE: ClassVar = "allocator.status"
+    SERVICE: ClassVar = PORT_ALLOCATOR
+
+
+class GetManagerStatus(_GetStatus, frozen=True):
+    """Ask how far the process manager has come."""
+
+    TYPE: ClassVar = "manager.status"
+    SERVICE: ClassVar = PROCESS_MANAGER
+
+
+STATUS_QUERIES: dict[str, type[Query[ServiceStatus]]] = {
+    query.SERVICE: query for query in _GetStatus.__subclasses__()
+}

@@ -109,6 +109,10 @@ class Core:
         """When `reconcile` will have work even if no message arrives."""
         return None
 
+    def is_urgent(self, request: Request) -> bool:
+        """Whether a command may be handled before older ones that still wait their turn."""
+        return False
+
     def awaited(self, query: Query[Any]) -> str | None:
         """The subject whose news a query would rather wait for, if any."""
         return None

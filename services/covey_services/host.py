@@ -20,7 +20,7 @@ from covey_services.core import Core, Decision, Emit, Send, Tell, reject
 from covey_services.fold import Fold
 from covey_services.inbox import Pending, owner
 
-_COMMANDS_PER_STEP = 200
+_MOST_UNECHOED = 100
 _MOST_PARKED = 50_000
 
 
@@ -64,6 +64,7 @@ class Seat:
         self.written = self.echoed = 0
         self.held: deque[tuple[int, Effect]] = deque()
         self.tickets: deque[str] = deque()
+        self.urgent: deque[str] = deque()
         self.answered: set[str] = set()
         self.questions: list[Question] = []
         self.parked: dict[str, list[tuple[float, Question]]] = {}
@@ -125,7 +126,8 @@ class Host:
         seat = self.seats.get(owner(request.type))
         if seat is not None and seat.acting:
             if isinstance(outcome, Pending):
-                seat.tickets.append(request.ticket)
+                urgent = seat.tickets and seat.core.is_urgent(request)
+                (seat.urgent if urgent else seat.tickets).append(request.ticket)
             elif outcome is not None and request.reply is not None:
                 self.outbox.append(Reply(request.reply, outcome))
 
@@ -149,12 +151,13 @@ class Host:
             if not seat.acting:
                 continue
             self._reconcile(seat, now)
-            for _ in range(min(len(seat.tickets), _COMMANDS_PER_STEP)):
-                self._handle(seat, seat.tickets.popleft(), now)
+            # New work waits here, not in the log, where it would delay all that is urgent.
+            while seat.urgent or (seat.tickets and seat.written - seat.echoed < _MOST_UNECHOED):
+                self._handle(seat, (seat.urgent or seat.tickets).popleft(), now)
                 self._reconcile(seat, now)
             if seat.questions or seat.parked:
                 self._answer_questions(seat, now)
-            times += now if seat.tickets else seat.core.wake_at(), seat.patience.next()
+            times += seat.core.wake_at(), seat.patience.next()
         return min((time for time in times if time is not None), default=None)
 
     def _reconcile(self, seat: Seat, now: float) -> None:

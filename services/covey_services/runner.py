@@ -14,12 +14,13 @@ from covey_bus import log, publishing, snapshots, topology
 from covey_bus.connection import Connection, Delivery
 from covey_bus.sessions import keep_connected
 from covey_schemas import keys, sealing, wire
-from covey_schemas.base import DEVICE_SCHEDULER, JOB_DRIVER, NODE, PROCESS_MANAGER
+from covey_schemas.base import DEVICE_SCHEDULER, JOB_DRIVER, NODE, PROCESS_MANAGER, Query
 from covey_schemas.catalog import QUERIES
-from covey_schemas.cluster import ClusterView, GetCluster
+from covey_schemas.cluster import STATUS_QUERIES, ClusterView, GetCluster, ServiceStatus
+from covey_schemas.envelopes import Fact
 from covey_schemas.nodes import Heartbeat
 from covey_schemas.timing import heartbeat_seconds
-from covey_services import extensions, snapshot
+from covey_services import extensions, log_lines, snapshot
 from covey_services.archivist import Archivist
 from covey_services.core import Core, Tell
 from covey_services.cores import build
@@ -62,12 +63,16 @@ class Session:
         self._restorer = Restorer(fold, [])
         self._restored = asyncio.Event()
         self._archivist = Archivist(url, topology.log_bytes())
-        self._host = Host(fold, {GetCluster: lambda *_: self._cluster})
+        statuses = dict.fromkeys(STATUS_QUERIES.values(), self._status)
+        self._host = Host(fold, {GetCluster: lambda *_: self._cluster, **statuses})
         self._offset = -1
         self._step_due = False
         self._timer: asyncio.TimerHandle | None = None
         self._wake: float | None = None
         self._beat_heard = asyncio.Event()
+
+    def _status(self, query: Query[ServiceStatus], now: float) -> ServiceStatus:
+        return ServiceStatus(self._offset, len(self._host.seats[query.SERVICE].tickets))
 
     async def run(self) -> None:
         """Follow the log, and lead each service as soon as its lock is free."""
@@ -140,8 +145,8 @@ class Session:
                 "needed next. If it has left the log and no snapshot is newer, the state is lost"
             )
         self._offset = delivery.offset
-        self._archivist.saw(delivery)
         message = wire.decode(delivery.key, delivery.body, delivery.reply)
+        self._archivist.saw(delivery, message)
         if message is not None:
             self._host.receive(message)
         if self._restorer.waiting:
@@ -210,6 +215,8 @@ class Session:
             publishing.reply(connection, effect.to, cause, body, publishing.CLOUDEVENT)
         else:
             publishing.append(connection, effect)
+            if isinstance(effect, Fact):
+                log_lines.note(effect)
 
 
 def _live_core(service: str, state: Any = None) -> Core:

@@ -71,6 +71,10 @@ def a_pool(say, caller):
 
 def a_node(say, caller):
     assert len(b64decode(say("cluster.get")["public_key"])) == 32
+    assert say("driver.status")["offset"] > 0
+    assert say("scheduler.status")["offset"] > 0
+    assert say("allocator.status")["offset"] > 0
+    assert say("manager.status")["offset"] > 0
     say("node.drain", node="main", reason="a new fan")
     try:
         assert {one["name"]: one["state"] for one in say("node.list")}["main"] == "draining"

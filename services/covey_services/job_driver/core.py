@@ -127,6 +127,9 @@ class JobDriver(JobHistory):
     def wake_at(self) -> float | None:
         return self._alarms.next()
 
+    def is_urgent(self, request: Request) -> bool:
+        return isinstance(request.data, CancelJob) and request.data.job in self.state.jobs
+
     def awaited(self, query: Query[Any]) -> str | None:
         if isinstance(query, GetJob):
             job = self.find(query.job)

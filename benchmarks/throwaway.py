@@ -1,0 +1,44 @@
+"""A cluster that lasts as long as one benchmark."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+COVEY = str(Path(sys.executable).with_name("covey"))
+
+
+def covey_command(*arguments: object) -> str:
+    """Run the command line, and return what it printed."""
+    command = [COVEY, *map(str, arguments)]
+    return subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL)
+
+
+@contextlib.contextmanager
+def cluster(*options: object) -> Iterator[None]:
+    """An embedded cluster as shipped, which COVEY_HOME selects meanwhile."""
+    with tempfile.TemporaryDirectory() as home:
+        for name in ("COVEY_URL", "COVEY_TOKEN"):
+            os.environ.pop(name, None)
+        os.environ["COVEY_HOME"] = home
+        try:
+            covey_command("up", *options)
+            yield
+        finally:
+            covey_command("down")
+
+
+def services() -> psutil.Process:
+    """The process that hosts the four services."""
+    return psutil.Process(json.loads(covey_command("status", "--json"))["pids"]["services"])
+
+
+def mebibytes(process: psutil.Process) -> float:
+    """A process's resident memory."""
+    return process.memory_info().rss / 2**20
