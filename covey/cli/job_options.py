@@ -76,6 +76,8 @@ FLAGS = {
     "runtime": Flag("--runtime NAME", str, "Use only nodes that have this runtime."),
     "topology": Flag("--topology pack|spread", str, "How to choose among linked GPUs."),
     "near": Flag("--near DATASET", str, "Run a chief, and a worker on each node with the data."),
+    "near_role": Flag("--near-role ROLE", str, "The role that follows the data. Default: worker."),
+    "success": Flag("--success ROLE", list[str], "A role that decides. Repeatable.", _names),
     "priority": Flag("--priority N", int, "Higher goes first. Default: 0."),
     "after": Flag("--after JOB", list[str], "Start once JOB has succeeded.", _names, complete_job),
     "framework": Flag(
@@ -83,6 +85,7 @@ FLAGS = {
     ),
     "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
     "retries": Flag("--retries N", int, "Restart the whole job after a failure, up to N times."),
+    "fatal_codes": Flag("--fatal-code N", list[int], "An exit code that is not retried."),
     "node_retries": Flag("--node-retries N", int, "Restarts after a lost node. Default: 3."),
     "time_limit": Flag("--time-limit TIME", str, "Limit for each attempt, such as 1h30m."),
     "stop_signal": Flag("--stop-signal SIGNAL", str, "What stops the job. Default: TERM."),

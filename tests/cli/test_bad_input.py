@@ -3,8 +3,7 @@ import socket
 import pytest
 
 from covey.cli.job_options import FLAGS
-from covey.client.submission import JobOptions
-from covey_schemas.jobs import SubmitJob
+from covey.client.submission import JobOptions, SyncedJob
 from covey_schemas.resources import Resources
 from tests.harness import Cluster
 
@@ -73,6 +72,6 @@ def test_a_job_that_cannot_start(cluster, arguments, code, subject):
 
 
 def test_every_field_of_a_job_has_a_keyword_and_a_flag():
-    fields = {*SubmitJob.__struct_fields__, *Resources.__struct_fields__}
-    assert set(JobOptions.__annotations__) == fields - {"command", "sealed_env"}
-    assert set(FLAGS) == set(JobOptions.__annotations__) - {"user", "resources"}
+    fields = {*SyncedJob.__struct_fields__, *Resources.__struct_fields__}
+    assert set(JobOptions.__annotations__) == fields - {"command", "sealed_env", "bundle"}
+    assert set(FLAGS) == set(JobOptions.__annotations__) - {"user", "resources", "roles"}

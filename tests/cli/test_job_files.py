@@ -51,7 +51,7 @@ def test_a_command_in_one_string_is_a_line_of_shell(tmp_path):
         ('command = "a"\nresources = 3', "resources: expected `object`"),
         ('command = "a"\nversion = 2', "version 2, and this covey reads up to 1"),
         ('command = "a"\nversion = "one"', "Write version = 1"),
-        ("replicas = 2", "missing the field `command`"),
+        ("replicas = 2", "command: the program's name is missing"),
         ("command = python", "not valid TOML.*line 1"),
         ('command = "a"'.encode("utf-16"), "Save it as UTF-8"),
     ],
