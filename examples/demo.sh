@@ -1,5 +1,5 @@
 #!/bin/sh
-# Starts a throw-away cluster, runs a job on it, and takes the cluster down again.
+# Starts a throw-away cluster, runs k-means on it, and takes the cluster down again.
 set -eu
 cd "$(dirname "$0")"
 unset COVEY_URL COVEY_TOKEN
@@ -9,5 +9,5 @@ trap 'covey down; rm -rf "$COVEY_HOME"' EXIT
 trap 'exit 130' INT TERM
 
 covey up
-covey run -n 3 --cpus 0.3 --name digits -- python digits_gang.py
+python kmeans.py
 covey jobs

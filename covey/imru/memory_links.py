@@ -6,6 +6,7 @@ The memory is an unnamed file passed over the socket, so it ends with the last p
 import mmap
 import os
 import socket
+import sys
 import weakref
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -18,8 +19,7 @@ from covey.imru.packets import Packet
 
 _INLINE_BYTES = 32 << 10
 _HANDSHAKE_SECONDS = 30
-# A message's last byte. `_KEPT`: user code still refers to the last block that the other side sent.
-_SHARED, _KEPT = 1, 2
+_ATTACHED_BYTES = socket.CMSG_LEN(4)
 
 
 def host() -> str:
@@ -34,40 +34,40 @@ class MemoryLink:
     def __init__(self, connection: socket.socket, rank: int) -> None:
         self.rank = rank
         self.peer_keeps = False
+        """User code at the other end still refers to the last block, so it must not be reused."""
         self._socket = connection
         self._block: mmap.mmap | None = None
         self._lent: weakref.ref[object] | None = None
 
-    def post(self, body: bytes | bytearray, descriptor: int | None = None) -> None:
-        """Send a packet's block, or with no `body` the news that it is in shared memory."""
-        kept = self._lent is not None and self._lent() is not None
-        parts = [body, bytes(((not body) * _SHARED | kept * _KEPT,))]
+    def post(self, message: bytearray, descriptor: int | None) -> None:
+        """Send a small block, or nothing for one in shared memory. A last byte is set here."""
+        message[-1] = self._lent is not None and self._lent() is not None
         try:
             if descriptor is None:
-                self._socket.sendmsg(parts)
+                self._socket.send(message)
             else:
-                socket.send_fds(self._socket, parts, [descriptor])
+                socket.send_fds(self._socket, [message], [descriptor])
         except ConnectionError:
             raise PeerLost(f"rank {self.rank} is gone.") from None
 
     def receive(self) -> Packet:
         try:
-            message, descriptors, _, _ = socket.recv_fds(self._socket, _INLINE_BYTES + 1, 1)
+            message, attached, _, _ = self._socket.recvmsg(_INLINE_BYTES + 1, _ATTACHED_BYTES)
         except ConnectionError:
             message = b""
         if not message:
             raise PeerLost(f"rank {self.rank} is gone.")
-        self.peer_keeps = bool(message[-1] & _KEPT)
-        if not message[-1] & _SHARED:
-            return packets.read(memoryview(bytearray(message)))
-        for descriptor in descriptors:
-            self._block = _map(descriptor)
+        self.peer_keeps = bool(message[-1])
+        if len(message) > 1:
+            return packets.read_shape(message).cut(memoryview(bytearray(message)))
+        for _, _, number in attached:
+            self._block = _map(descriptor := int.from_bytes(number, sys.byteorder))
             os.close(descriptor)
         assert self._block is not None
         # Every array made from the packet keeps this object alive.
         loan = np.frombuffer(self._block, np.uint8)
         self._lent = weakref.ref(loan)
-        return packets.read(loan.data)
+        return packets.read_shape(block := loan.data).cut(block)
 
     def wait_at_most(self, seconds: float) -> None:
         self._socket.settimeout(seconds)
@@ -87,19 +87,18 @@ class Outlet:
     def send(self, packet: Packet) -> None:
         if not self._links:
             return
-        size = packets.extent(list(map(len, packet)))
-        body, descriptor = bytearray(), None
-        if size <= _INLINE_BYTES:
-            body = bytearray(size)
-            packets.write(packet, memoryview(body))
+        shape, descriptor = packets.shape_of(packet), None
+        if shape.size <= _INLINE_BYTES:
+            shape.fill(message := bytearray(shape.size + 1), packet)
         else:
-            if size > len(self._block) or any(link.peer_keeps for link in self._links):
+            if shape.size > len(self._block) or any(link.peer_keeps for link in self._links):
                 descriptor = os.memfd_create("covey-imru")
-                os.ftruncate(descriptor, size + size // 16)
+                os.ftruncate(descriptor, shape.size + shape.size // 16)
                 self._block = memoryview(_map(descriptor))
-            packets.write(packet, self._block)
+            shape.fill(self._block, packet)
+            message = bytearray(1)
         for link in self._links:
-            link.post(body, descriptor)
+            link.post(message, descriptor)
         if descriptor is not None:
             os.close(descriptor)
 

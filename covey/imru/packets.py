@@ -1,22 +1,44 @@
-"""A value as buffers: a pickle, and then the memory of each of its arrays, uncopied."""
+"""A value as buffers: a pickle, and then the memory of each of its arrays, uncopied.
+
+A block holds a packet in one piece: a table of sizes, and then the buffers, each aligned.
+"""
 
 import pickle
 import struct
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from io import BytesIO
+from typing import Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 
 Packet = list[memoryview]
 
 _ALIGNMENT = 64
 
 
+class _QuickPickler(pickle.Pickler):
+    """Knows only importable classes, and writes a plain array's type as one letter."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is np.ndarray and value.flags.c_contiguous:
+            dtype = value.dtype
+            if dtype.isbuiltin == 1 and dtype.kind in "biufc":
+                return np.ndarray, (value.shape, dtype.char, pickle.PickleBuffer(value.data))
+        return NotImplemented
+
+
 def pack(value: Any) -> Packet:
     """The buffers alias the arrays in `value`."""
     buffers: list[pickle.PickleBuffer] = []
-    head = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    return [memoryview(head), *[buffer.raw() for buffer in buffers]]
+    try:
+        _QuickPickler(sink := BytesIO(), 5, buffer_callback=buffers.append).dump(value)
+        head = sink.getvalue()
+    except (pickle.PicklingError, AttributeError, TypeError):
+        buffers.clear()
+        head = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    return [memoryview(head), *map(pickle.PickleBuffer.raw, buffers)]
 
 
 def unpack(packet: Packet) -> Any:
@@ -29,42 +51,37 @@ def copied(packet: Packet) -> Packet:
     return [memoryview(bytearray(part)) for part in packet]
 
 
-def describe(packet: Packet) -> bytes:
-    """The table of sizes that lets a receiver find the buffers."""
-    return struct.pack(f"<{len(packet) + 1}Q", len(packet), *map(len, packet))
+class Shape(NamedTuple):
+    """A block's table, its length, and the places of its buffers."""
+
+    table: bytes
+    size: int
+    places: Sequence[slice]
+
+    def cut(self, block: memoryview) -> Packet:
+        return list(map(block.__getitem__, self.places))
+
+    def fill(self, block: bytearray | memoryview, packet: Packet) -> None:
+        block[: len(self.table)] = self.table
+        for place, part in zip(self.places, packet, strict=True):
+            block[place] = part
 
 
-def read_sizes(data: bytes | memoryview) -> tuple[int, ...]:
-    """The sizes in a table at the start of `data`."""
-    return struct.unpack_from(f"<{int.from_bytes(data[:8], 'little')}Q", data, 8)
-
-
-def _padded(size: int) -> int:
-    return size + -size % _ALIGNMENT
-
-
-def extent(sizes: Sequence[int]) -> int:
-    """The length of a block that holds a table and its buffers."""
-    return _padded(8 * len(sizes) + 8) + sum(map(_padded, sizes))
-
-
-def cut(block: memoryview, sizes: Sequence[int]) -> Packet:
-    """The places of the buffers in a block."""
-    packet, at = [], _padded(8 * len(sizes) + 8)
+# Most jobs send the same shapes in every round.
+@lru_cache(maxsize=64)
+def _shape(sizes: tuple[int, ...]) -> Shape:
+    table = struct.pack(f"<{len(sizes) + 1}Q", len(sizes), *sizes)
+    places, end = [], len(table)
     for size in sizes:
-        packet.append(block[at : at + size])
-        at += _padded(size)
-    return packet
+        start = end + -end % _ALIGNMENT
+        places.append(slice(start, end := start + size))
+    return Shape(table, end, places)
 
 
-def write(packet: Packet, block: memoryview) -> None:
-    """Fill a block with a packet."""
-    table = describe(packet)
-    block[: len(table)] = table
-    for place, part in zip(cut(block, list(map(len, packet))), packet, strict=True):
-        place[:] = part
+def shape_of(packet: Packet) -> Shape:
+    return _shape(tuple(map(len, packet)))
 
 
-def read(block: memoryview) -> Packet:
-    """The packet in a block."""
-    return cut(block, read_sizes(block))
+def read_shape(data: bytes | memoryview) -> Shape:
+    """The shape in a table at the start of `data`."""
+    return _shape(struct.unpack_from(f"<{int.from_bytes(data[:8], 'little')}Q", data, 8))

@@ -25,13 +25,12 @@ _OPEN_CHALLENGES = 10_000
 
 def frames(packet: Packet) -> Iterator[Frame]:
     """A small packet is one frame. A large one's frames alias its buffers."""
-    size = packets.extent(list(map(len, packet)))
-    if size <= _WHOLE_BYTES:
-        block = bytearray(size)
-        packets.write(packet, memoryview(block))
+    shape = packets.shape_of(packet)
+    if shape.size <= _WHOLE_BYTES:
+        shape.fill(block := bytearray(shape.size), packet)
         yield block
     else:
-        yield packets.describe(packet)
+        yield shape.table
         yield from _slices(packet)
 
 
@@ -55,11 +54,11 @@ class _Inbox:
             source.recv_into(frame := self._places[0])
             self._places.popleft()
         else:
-            sizes = packets.read_sizes(frame := source.recv())
-            if (size := packets.extent(sizes)) <= _WHOLE_BYTES:
-                self._packet = packets.cut(memoryview(bytearray(frame)), sizes)
+            shape = packets.read_shape(frame := source.recv())
+            if shape.size <= _WHOLE_BYTES:
+                self._packet = shape.cut(memoryview(bytearray(frame)))
             else:
-                self._packet = packets.cut(np.empty(size, np.uint8).data, sizes)
+                self._packet = shape.cut(np.empty(shape.size, np.uint8).data)
                 self._places.extend(_slices(self._packet))
         if not self._places:
             self.packets.append(self._packet)
@@ -136,6 +135,8 @@ class Hub:
         elif admitted := handshake.admit(self._key, challenge, answer):
             self._callers[admitted[0]], self._inboxes[caller] = caller, _Inbox()
             self._socket.send_multipart([caller, admitted[1]])
+        else:
+            self._socket.send_multipart([caller, b""])
 
 
 class Uplink:
