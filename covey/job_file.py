@@ -1,11 +1,13 @@
 """Job files: a `job.submit` written as TOML."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from covey.client.submission import CommandLine, describe_job
+from covey.client.sweeps import STDIN
 from covey_schemas import limits
 from covey_schemas.errors import UsageError
 from covey_schemas.jobs import SubmitJob
@@ -55,4 +57,6 @@ def _read(path: Path) -> dict[str, Any]:
         )
     if "sealed_env" in fields:
         raise UsageError(f"{path}: sealed_env is covey's to write. Put variables under [env].")
+    if isinstance(lines := fields.get("each_line"), str) and lines != STDIN:
+        fields["each_line"] = path.parent / os.path.expanduser(lines)
     return fields

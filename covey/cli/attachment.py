@@ -5,13 +5,15 @@ import signal
 from contextlib import suppress
 from errno import EIO
 
+from covey.cli.array_console import ArrayConsole
 from covey.cli.console import Console
 from covey.cli.input_relay import InputRelay
 from covey.cli.summaries import describe_detach, describe_end, remark_on_places, summarize
 from covey.cli.text import remark
 from covey.client.cluster import AsyncCluster, AsyncJob
 from covey.client.output import Reader
-from covey.client.submission import fewest_processes
+from covey.client.submission import fewest_processes, is_array
+from covey.client.task_output import TaskReader
 from covey.client.watch import Watch
 from covey_schemas.errors import CoveyError
 from covey_schemas.jobs import EXIT_COVEY, SubmitJob
@@ -62,7 +64,10 @@ class Attachment:
     async def _stay(self) -> int:
         job = self._job = await self._cluster.submit_spec(self._spec)
         await remark_on_places(self._cluster, self._spec)
-        console = Console(job.id, fewest_processes(self._spec), self._cluster.link)
+        link, ranks = self._cluster.link, fewest_processes(self._spec)
+        console = (
+            ArrayConsole(job.id, link) if is_array(self._spec) else Console(job.id, ranks, link)
+        )
         try:
             return await self._report(console, await self._follow(job, console))
         except BrokenPipeError:
@@ -80,9 +85,7 @@ class Attachment:
 
     async def _follow(self, job: AsyncJob, console: Console) -> Watch:
         watch = await job.watch()
-        showing = asyncio.create_task(
-            console.show(Reader(watch, attempt=1, follow=True, onward=True))
-        )
+        showing = asyncio.create_task(self._show(watch, console))
         tasks = [showing, asyncio.create_task(self._cancel_on_interrupt(job, console))]
         if self._spec.attach:
             relay = InputRelay(watch, console, pty=self._spec.attach == "pty")
@@ -99,6 +102,13 @@ class Attachment:
             await asyncio.gather(*tasks, return_exceptions=True)
         return watch
 
+    async def _show(self, watch: Watch, console: Console) -> None:
+        if isinstance(console, ArrayConsole):
+            async with console.progress(watch):
+                await console.show(TaskReader(watch, follow=True))
+        else:
+            await console.show(Reader(watch, attempt=1, follow=True, onward=True))
+
     async def _cancel_on_interrupt(self, job: AsyncJob, console: Console) -> None:
         await self._interrupted.wait()
         # The remark may be stuck behind output that nobody reads, so it must not go first.
@@ -114,9 +124,9 @@ class Attachment:
 
     async def _report(self, console: Console, watch: Watch) -> int:
         view = watch.view
-        if view.state != "succeeded":
+        if view.state != "succeeded" or view.array:
             # A single process's last lines are the ones just above.
-            alone = view.replicas == 1
+            alone = view.replicas == 1 and not view.array
             text = describe_end(view) if alone else await summarize(watch.link, view)
             with suppress(OSError):
                 await console.remark(text)

@@ -12,6 +12,7 @@ from covey.cli.summaries import describe_retry, describe_wait, describe_why
 from covey.cli.text import format_remark
 from covey.client.link import Link
 from covey.client.output import Gap, Output, Reader
+from covey.client.task_output import TaskReader
 from covey.client.why import in_queue
 from covey_schemas.base import Reason
 from covey_schemas.errors import Unavailable
@@ -33,7 +34,7 @@ class Console:
         self._writing = asyncio.Lock()
         self._mid_line = False
 
-    async def show(self, reader: Reader) -> None:
+    async def show(self, reader: Reader | TaskReader) -> None:
         """Write all that `reader` reads. A slow destination slows the reading, not the job."""
         releasing = asyncio.create_task(self._release_held())
         try:

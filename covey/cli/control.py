@@ -1,7 +1,10 @@
-"""The commands that wait for a job or stop it."""
+"""The commands that wait for a job, stop it or run it again."""
+
+from contextlib import nullcontext
 
 import typer
 
+from covey.cli.array_console import ArrayConsole
 from covey.cli.connecting import connected, detachable
 from covey.cli.parameters import AsJson, JobId, JobIds
 from covey.cli.summaries import describe_wait, summarize
@@ -20,14 +23,25 @@ def wait(job: JobId, as_json: AsJson = False) -> None:
         watch = await handle.watch()
         if reason := why_waiting(watch.view):
             remark(describe_wait(job, reason))
-        view = watch.view if watch.ended else await handle.wait()
+        async with ArrayConsole(job).progress(watch) if watch.view.array else nullcontext():
+            view = watch.view if watch.ended else await handle.wait()
         if as_json:
             print_json(view)
-        if view.state != "succeeded":
+        if view.state != "succeeded" or view.array:
             remark(await summarize(cluster.link, view))
         return EXIT_COVEY if view.exit_code is None else view.exit_code
 
     raise typer.Exit(detachable(job, body))
+
+
+def rerun(job: JobId) -> None:
+    """Queue the tasks of an ended array that did not succeed, and print the new job's id."""
+    try:
+        print(connected(lambda cluster: cluster.job(job).rerun()).id)
+    except Rejected as error:
+        if error.code not in (Code.IN_USE, Code.ENDED):
+            raise
+        raise UsageError(str(error)) from None
 
 
 def cancel(jobs: JobIds) -> None:

@@ -62,6 +62,12 @@ def _counts(values: list[str]) -> dict[str, int]:
 FLAGS = {
     "replicas": Flag("-n --replicas N", int, "Run N processes, which start and fail together."),
     "per_node": Flag("--per-node N", int, "Put exactly N consecutive ranks on each node."),
+    "array": Flag("--array TASKS", str, "Run a task for each number of 0-99,120, in COVEY_TASK."),
+    "each_line": Flag(
+        "--each-line FILE", str, "Run a task for each line, in COVEY_LINE. -: stdin."
+    ),
+    "max_parallel": Flag("--max-parallel N", int, "Run at most N tasks at once."),
+    "max_failures": Flag("--max-failures N", int, "Stop the array once N tasks have failed."),
     "cpus": Flag("--cpus N", float, "Cores to reserve for each process. Default: 1."),
     "memory": Flag("--memory SIZE", str, "Memory limit of each process, such as 2G."),
     "gpus": Flag("--gpus N", float, "GPUs for each process. Below 1, part of one GPU."),
@@ -84,7 +90,7 @@ FLAGS = {
         "--framework NAME", str, "torch (the default with -n), tensorflow, jax or none."
     ),
     "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
-    "retries": Flag("--retries N", int, "Restart the whole job after a failure, up to N times."),
+    "retries": Flag("--retries N", int, "Restart a failed job, or task, up to N times."),
     "fatal_codes": Flag("--fatal-code N", list[int], "An exit code that is not retried."),
     "node_retries": Flag("--node-retries N", int, "Restarts after a lost node. Default: 3."),
     "time_limit": Flag("--time-limit TIME", str, "Limit for each attempt, such as 1h30m."),
@@ -96,7 +102,7 @@ FLAGS = {
     "env": Flag("--env NAME=VALUE", list[str], "A variable to add. Repeatable.", _pairs),
     "cwd": Flag("--cwd DIR", str, "Where to run. Default: here."),
     "sync": Flag("--sync DIR", str, "Copy DIR to the nodes, less what git ignores, and run in it."),
-    "output": Flag("--output PATH", str, "Output file. May hold {job}, {attempt} and {rank}."),
+    "output": Flag("--output PATH", str, "Output file. May hold {job}, {attempt}, {rank}, {task}."),
     "attach": Flag("--pty", bool, "Give rank 0 a terminal, as pdb needs.", lambda _: "pty"),
 }
 

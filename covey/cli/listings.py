@@ -17,7 +17,7 @@ from covey.cli.text import format_table, print_json, remark, shorten
 from covey.client.cluster import AsyncCluster
 from covey_schemas.allocations import CapacityView, DeviceView, ListDevices
 from covey_schemas.errors import Unavailable, UsageError
-from covey_schemas.jobs import JobState, JobView
+from covey_schemas.jobs import ArrayView, JobState, JobView
 from covey_schemas.nodes import NodeView
 from covey_schemas.units import format_memory, read_moment
 from covey_schemas.validation import nearest
@@ -107,18 +107,27 @@ def _read_state(word: str) -> JobState:
 
 
 def _job_row(view: JobView, now: datetime | None) -> list[object]:
-    explained = view.reason and view.state != "cancelled" and view.reason.code != "exit"
+    explained = (
+        view.reason
+        and view.state != "cancelled"
+        and view.reason.code not in ("exit", "tasks_failed")
+    )
     return [
         view.job,
         shorten(view.name or "", 30),
         view.user,
         f"{view.state} ({view.reason.code})" if view.reason and explained else view.state,
         view.exit_code,
-        view.replicas,
+        _tasks_done(view.array) if view.array else view.replicas,
         format_time(view.submitted),
         run_time(view, now),
         shorten(shlex.join(view.command), 60),
     ]
+
+
+def _tasks_done(array: ArrayView) -> str:
+    failed = f" ({array.failed} failed)" if array.failed else ""
+    return f"{array.succeeded + array.failed}/{array.total}{failed}"
 
 
 def node_json(view: NodeView, capacity: CapacityView | None) -> dict[str, object]:

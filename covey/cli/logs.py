@@ -7,32 +7,38 @@ import msgspec
 import typer
 
 from covey.cli import descriptors
+from covey.cli.array_console import ArrayConsole
 from covey.cli.connecting import connected, detachable
 from covey.cli.console import Console
 from covey.cli.parameters import JobId
 from covey.cli.summaries import describe_end
 from covey.client.cluster import AsyncCluster
-from covey.client.output import Output, Reader
+from covey.client.output import Output
+from covey.client.task_output import reader_for
 from covey.client.watch import Watch
 from covey_schemas.errors import CoveyError
+
+_Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 class _JsonConsole(Console):
     def __init__(self, job: str) -> None:
         super().__init__(job, ranks=1)
-        self._decoders: dict[tuple[int, int, str], codecs.IncrementalDecoder] = {}
+        self._decoders: dict[tuple[object, ...], codecs.IncrementalDecoder] = {}
 
     async def output(self, output: Output) -> None:
-        decoder = self._decoders.setdefault(
-            (output.attempt, output.rank, output.stream),
-            codecs.getincrementaldecoder("utf-8")("replace"),
-        )
+        source = output.attempt, output.rank, output.task, output.stream
+        decoder = self._decoders.pop(source, None) or _Decoder("replace")
         line = {
             "attempt": output.attempt,
             "rank": output.rank,
             "stream": output.stream,
             "text": decoder.decode(output.data),
         }
+        if output.task is not None:
+            line["task"] = output.task
+        if decoder.getstate()[0]:
+            self._decoders[source] = decoder
         await descriptors.write([(descriptors.STDOUT, msgspec.json.encode(line) + b"\n")])
 
 
@@ -40,6 +46,9 @@ def logs(
     job: JobId,
     rank: Annotated[
         int | None, typer.Option(metavar="N", help="Only this rank, with no prefix.")
+    ] = None,
+    task: Annotated[
+        int | None, typer.Option(metavar="N", help="Only this task of an array, with no prefix.")
     ] = None,
     attempt: Annotated[
         int | None, typer.Option(metavar="N", help="This attempt instead of the latest.")
@@ -57,10 +66,16 @@ def logs(
     async def body(cluster: AsyncCluster) -> None:
         handle = cluster.job(job)
         watch = await handle.watch() if follow else Watch(cluster.link, await handle.view())
-        onward = follow and attempt is None
-        reader = Reader(watch, rank=rank, attempt=attempt, tail=tail, follow=follow, onward=onward)
+        onward = follow and attempt is None and task is None
+        reader = reader_for(watch, rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
         ranks = watch.view.replicas if rank is None else 1
-        console = _JsonConsole(job) if as_json else Console(job, ranks)
+        console: Console
+        if as_json:
+            console = _JsonConsole(job)
+        elif watch.view.array and task is None:
+            console = ArrayConsole(job)
+        else:
+            console = Console(job, ranks)
         try:
             await console.show(reader)
         except (BrokenPipeError, CoveyError):

@@ -12,7 +12,7 @@ from covey.cli.summaries import describe_end, describe_wait, remark_on_places
 from covey.cli.text import remark
 from covey.client.cluster import AsyncCluster
 from covey.client.output import why_waiting
-from covey.client.submission import fewest_processes
+from covey.client.submission import fewest_processes, is_array
 from covey_schemas.errors import CoveyError, UsageError
 from covey_schemas.jobs import SubmitJob
 
@@ -29,7 +29,7 @@ def run(spec: SubmitJob) -> None:
     from covey.cli.input_relay import has_input
     from covey.local.cluster import ensure_up
 
-    if spec.attach is None and fewest_processes(spec) == 1 and has_input():
+    if spec.attach is None and fewest_processes(spec) == 1 and not is_array(spec) and has_input():
         spec = msgspec.structs.replace(spec, attach="pipe")
     ensure_up(remark)
     raise typer.Exit(connected(lambda cluster: Attachment(cluster, spec).run()))

@@ -12,11 +12,11 @@ import typer
 from covey.cli.connecting import connected
 from covey.cli.devices import short_id
 from covey.cli.parameters import AsJson, JobId
-from covey.cli.summaries import describe_last_lines
+from covey.cli.summaries import describe_last_lines, first_ranges
 from covey.cli.text import format_table, plain, print_json
 from covey.client.cluster import AsyncCluster
 from covey_schemas.errors import Unavailable
-from covey_schemas.jobs import JobView, ProcessView
+from covey_schemas.jobs import ArrayView, Failure, GetJob, JobView, ProcessView
 from covey_schemas.nodes import Usage
 from covey_schemas.processes import PingProcesses
 from covey_schemas.resources import Assigned
@@ -28,12 +28,15 @@ def show(
     attempt: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="List this attempt's processes.")
     ] = None,
+    task: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="List this task of an array.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a job, its processes, and why it waits or failed."""
 
     async def body(cluster: AsyncCluster) -> None:
-        view = await cluster.job(job).view(attempt)
+        view = await cluster.ask(GetJob(cluster.job(job).id, attempt, task=task))
         usage = await _measure(cluster, view)
         if as_json:
             fields = msgspec.to_builtins(view)
@@ -43,7 +46,12 @@ def show(
             print_json(fields)
             return
         print(format_table(row for row in _facts(view) if row[1] not in (None, "")))
-        if view.processes:
+        if view.array:
+            for table in _task_tables(view, view.array, task, usage):
+                print("\n" + table)
+            if task is not None:
+                view = msgspec.structs.replace(view, failure=_failure_of(view.processes))
+        elif view.processes:
             heading = "RANK ROLE NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
             rows = [_process_row(process, usage.get(process.id)) for process in view.processes]
             print("\n" + format_table([heading.split(), *rows]))
@@ -51,6 +59,34 @@ def show(
             print("", *map(plain, lines), sep="\n")
 
     connected(body)
+
+
+def _task_tables(
+    view: JobView, array: ArrayView, task: int | None, usage: dict[str, Usage]
+) -> Iterator[str]:
+    if view.processes:
+        heading = "TASK ATTEMPT NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
+        rows = [
+            [one.task, one.attempt, *_process_row(one, usage.get(one.id))[2:]]
+            for one in view.processes
+        ]
+        more = _more(array.running - len(rows)) if task is None else ""
+        yield format_table([heading.split(), *rows]) + more
+    elif task is not None:
+        yield f"task {task} " + ("never started" if view.ended else "has not started")
+    if failures := array.failures if task is None else [p for p in view.processes if p.message]:
+        rows = [[one.task, one.attempt, one.node, one.exit_code, one.message] for one in failures]
+        more = _more(array.failed - len(rows)) if task is None else ""
+        yield format_table([["FAILED", "ATTEMPT", "NODE", "EXIT", "NOTE"], *rows]) + more
+
+
+def _more(count: int) -> str:
+    return f"\nand {count:,} more" if count > 0 else ""
+
+
+def _failure_of(processes: list[ProcessView]) -> Failure | None:
+    failed = (one for one in processes if one.exit_code and one.state != "lost")
+    return next((Failure(0, p.node, p.id, p.exit_code, task=p.task) for p in failed), None)
 
 
 async def _measure(cluster: AsyncCluster, view: JobView) -> dict[str, Usage]:
@@ -88,7 +124,14 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
     yield "exit code", view.exit_code
     yield "command", shlex.join(view.command)
     yield "directory", view.cwd
-    yield "processes", view.replicas
+    if array := view.array:
+        rest = "left undone" if view.ended else "waiting"
+        counts = array.succeeded, array.failed, array.running, array.waiting
+        named = zip(counts, ("succeeded", "failed", "running", rest), strict=True)
+        yield "tasks", f"{array.total:,}: " + ", ".join(f"{n:,} {word}" for n, word in named if n)
+        yield "failed tasks", first_ranges(array.failed_tasks)
+    else:
+        yield "processes", view.replicas
     yield "each with", _pairs({name: value for name, value in view.resources.items() if value})
     yield "priority", view.priority or None
     yield "labels", _pairs(view.labels)
@@ -96,7 +139,7 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
     yield "started", format_time(view.started)
     yield "ended", format_time(view.ended)
     yield "run time", run_time(view)
-    yield "attempt", view.attempt or None
+    yield "attempt", None if view.array else view.attempt or None
     for earlier in view.earlier:
         yield f"attempt {earlier.attempt}", earlier.reason.message
 

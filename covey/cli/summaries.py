@@ -10,7 +10,7 @@ from covey.client.output import last_lines
 from covey.client.why import Why
 from covey_schemas.base import Reason
 from covey_schemas.errors import Unavailable
-from covey_schemas.jobs import AttemptView, JobView, SubmitJob
+from covey_schemas.jobs import ArrayView, AttemptView, JobView, SubmitJob
 from covey_schemas.nodes import ListNodes
 from covey_schemas.validation import nearest
 
@@ -31,7 +31,7 @@ def describe_wait(job: str, reason: Reason) -> str:
 
 def describe_why(why: Why) -> list[str]:
     """A line on how the job stands and, if it is queued, the details."""
-    if why.reason is None or why.phase in ("stopping", "ended"):
+    if why.reason is None or why.phase in ("running", "stopping", "ended"):
         verb = "was" if why.state == "cancelled" else "has"
         standing = _NOT_WAITING.get(why.phase, f"does not wait: it {verb} {why.state}")
         cause = f" ({why.reason.message.rstrip('.')})" if why.reason else ""
@@ -56,6 +56,13 @@ def describe_retry(job: str, earlier: AttemptView) -> str:
     return f"job {job}: attempt {earlier.attempt} failed: {cause}. Retrying."
 
 
+def describe_counts(array: ArrayView) -> str:
+    """As in `40/100 done, 2 failed, 8 running`."""
+    counts = {"failed": array.failed, "running": array.running}
+    rest = "".join(f", {count:,} {word}" for word, count in counts.items() if count)
+    return f"{array.succeeded + array.failed:,}/{array.total:,} done{rest}"
+
+
 def describe_end(view: JobView) -> str:
     """One line on a job that did not succeed."""
     if view.state == "cancelled":
@@ -75,16 +82,35 @@ async def describe_last_lines(link: Link, view: JobView) -> list[str]:
     lines = await last_lines(link, view.failure)
     if not lines:
         return []
-    rank = view.failure.rank
+    task = view.failure.task
+    which = f"rank {view.failure.rank}" if task is None else f"task {task}"
     return [
-        f"last lines of rank {rank} (all of it: covey logs {view.job} --rank {rank}):",
+        f"last lines of {which} (all of it: covey logs {view.job} --{which}):",
         *(f"  | {shorten(_COLOUR.sub('', line).expandtabs(), _LONGEST_LINE)}" for line in lines),
     ]
 
 
 async def summarize(link: Link, view: JobView) -> str:
     """Why a job did not succeed, with the last lines of the first process to fail."""
-    return "\n".join([describe_end(view), *await describe_last_lines(link, view)])
+    if (array := view.array) is None:
+        return "\n".join([describe_end(view), *await describe_last_lines(link, view)])
+    tally = f"{array.succeeded:,} of {array.total:,} tasks succeeded"
+    if view.state == "succeeded":
+        return f"job {view.job}: {tally}"
+    lines = [describe_end(view) + (f", after {tally}" if view.state == "cancelled" else "")]
+    if array.failed:
+        lines.append(f"failed tasks: {first_ranges(array.failed_tasks)}")
+    lines += await describe_last_lines(link, view)
+    if left := array.total - array.succeeded:
+        lines.append(f"to run the {left:,} that did not succeed: covey rerun {view.job}")
+    return "\n".join(lines)
+
+
+def first_ranges(ranges: str) -> str:
+    """Cut between numbers, since part of one would name another task."""
+    if len(ranges) <= _LONGEST_LINE:
+        return ranges
+    return ranges[:_LONGEST_LINE].rpartition(",")[0] + ",..."
 
 
 async def remark_on_places(cluster: AsyncCluster, spec: SubmitJob) -> None:

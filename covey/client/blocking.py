@@ -17,7 +17,7 @@ from covey_bus.caller import TIMEOUT
 from covey_schemas.allocations import Ledger
 from covey_schemas.base import Command, Event, Query
 from covey_schemas.errors import CoveyError
-from covey_schemas.jobs import JobState, JobView
+from covey_schemas.jobs import JobState, JobView, ProcessView
 from covey_schemas.nodes import NodeView
 from covey_schemas.units import Duration
 
@@ -111,16 +111,25 @@ class Job:
         """Tell the job to stop, without waiting for it. False if it had already ended."""
         return self._thread.call(self._job.cancel)
 
+    def rerun(self) -> "Job":
+        """Submit an ended array again, as a new job with the tasks that did not succeed."""
+        return Job(self._thread, self._thread.call(self._job.rerun))
+
+    def tasks(self, *, failed: bool = False) -> Generator[ProcessView, None, None]:
+        """An array's tasks that have been sent to a node, by number, or `failed` as they failed."""
+        return self._thread.iterate(self._job.tasks(failed=failed))
+
     def logs(
         self,
         *,
         rank: int | None = None,
+        task: int | None = None,
         attempt: int | None = None,
         tail: int | None = None,
         follow: bool = False,
     ) -> Generator[Output, None, None]:
         """The output so far, of the latest attempt or of `attempt`. `follow` reads to the end."""
-        output = self._job.logs(rank=rank, attempt=attempt, tail=tail, follow=follow)
+        output = self._job.logs(rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
         return self._thread.iterate(output)
 
 

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from covey.client.link import Link
-from covey.client.output import Gap, Output, Reader
+from covey.client.output import Gap, Output
 from covey.client.submission import (
     CommandLine,
     JobOptions,
@@ -18,6 +18,7 @@ from covey.client.submission import (
     proxy_warning,
     seal_job,
 )
+from covey.client.task_output import reader_for
 from covey.client.watch import Watch
 from covey.client.why import Why, explain
 from covey_bus.caller import TIMEOUT
@@ -34,6 +35,9 @@ from covey_schemas.jobs import (
     JobState,
     JobView,
     ListJobs,
+    ListTasks,
+    ProcessView,
+    RerunJob,
     SubmitJob,
 )
 from covey_schemas.nodes import DrainNode, ListNodes, NodeView, ResumeNode
@@ -100,18 +104,32 @@ class AsyncJob:
             return False
         return True
 
+    async def rerun(self) -> "AsyncJob":
+        """Submit an ended array again, as a new job with the tasks that did not succeed."""
+        accepted = await self._link.send(RerunJob(self.id))
+        assert isinstance(accepted, JobAccepted)
+        return AsyncJob(self._link, accepted.job)
+
+    async def tasks(self, *, failed: bool = False) -> AsyncGenerator[ProcessView, None]:
+        """An array's tasks that have been sent to a node, by number, or `failed` as they failed."""
+        skip = 0
+        while page := await self._link.ask(ListTasks(self.id, failed, skip, _PAGE)):
+            skip += len(page)
+            for task in page:
+                yield task
+
     async def logs(
         self,
         *,
         rank: int | None = None,
+        task: int | None = None,
         attempt: int | None = None,
         tail: int | None = None,
         follow: bool = False,
     ) -> AsyncGenerator[Output, None]:
         """The output so far, of the latest attempt or of `attempt`. `follow` reads to the end."""
         watch = await self.watch() if follow else Watch(self._link, await self.view())
-        onward = follow and attempt is None
-        reader = Reader(watch, rank=rank, attempt=attempt, tail=tail, follow=follow, onward=onward)
+        reader = reader_for(watch, rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
         async with aclosing(reader.read()) as stream:
             async for news in stream:
                 if isinstance(news, Output):
@@ -130,7 +148,7 @@ class AsyncCluster:
         self._key: bytes | None = None
 
     async def __aenter__(self) -> Self:
-        await self.link.connection()
+        await self.link.connect()
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -31,6 +31,7 @@ class Output:
     stream: Stream
     data: bytes
     more: bool = False
+    task: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

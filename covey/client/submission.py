@@ -3,13 +3,14 @@
 import getpass
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Protocol, TypedDict, runtime_checkable
 
 import msgspec
 
+from covey.client import sweeps
 from covey_schemas import umask
 from covey_schemas.allocations import Topology
 from covey_schemas.base import Text
@@ -61,6 +62,11 @@ class JobOptions(TypedDict, total=False):
     success: str | Sequence[str]
     near: str | None
     near_role: str
+    array: str | Iterable[int] | None
+    lines: Iterable[StrPath | int] | None
+    each_line: StrPath | None
+    max_parallel: int | None
+    max_failures: int | None
     framework: Framework | None
     ports: int
     retries: int
@@ -84,11 +90,11 @@ class SyncedJob(SubmitJob, frozen=True):
 
 _LISTS = {"success", "fatal_codes", "command", "nodes", "racks", "after", "gpu_models"}
 _TEXT_TABLES = {"env", "labels"}
-_TEXTS = {"job", "name", "cwd", "output", "sync", "near"}
+_TEXTS = {"job", "name", "cwd", "output", "sync", "near", "each_line"}
 _PLACEHOLDERS = ("{job}", "{attempt}", "{rank}")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[0-9]*[AaJjNnstux]")
 _PROXY = re.compile("https?_proxy", re.IGNORECASE)
-_SLURM_PLACEHOLDERS = {"j": "{job}", "J": "{job}", "A": "{job}", "t": "{rank}"}
+_SLURM_PLACEHOLDERS = {"j": "{job}", "J": "{job}", "A": "{job}", "t": "{rank}", "a": "{task}"}
 
 
 def describe_job(
@@ -103,9 +109,17 @@ def describe_job(
             )
     given = _tidy({"command": command, **options})
     resources = {name: given.pop(name) for name in Resources.__struct_fields__ if name in given}
+    if "lines" in given or "each_line" in given:
+        fields = {name: fields[name] for name in fields if name not in ("lines", "each_line")}
     fields = _overlay(_overlay(fields, given), {"resources": resources})
+    if "each_line" in fields:
+        if "lines" in fields:
+            raise UsageError("lines and each_line both give the tasks. Leave one out.")
+        fields["lines"] = sweeps.read_lines(fields.pop("each_line"))
+    if fields.get("lines") == []:
+        raise UsageError("lines: the list is empty, so there is nothing to run.")
     spec: SubmitJob = convert(fields, SyncedJob if "sync" in fields else SubmitJob)
-    _check_output(spec.output or "")
+    _check_output(spec.output or "", is_array(spec))
     place = _synced_place(spec) if isinstance(spec, SyncedJob) else {"cwd": _absolute(spec.cwd)}
     spec = msgspec.structs.replace(spec, user=spec.user or _user(), **place)
     try:
@@ -113,6 +127,7 @@ def describe_job(
         msgspec.json.encode(msgspec.structs.replace(spec, env={}))
     except UnicodeEncodeError as error:
         raise UsageError(f"{error.object[:60]!r} is not valid UTF-8. Pass it in a file.") from None
+    sweeps.check_size(msgspec.structs.replace(spec, env={}))
     return spec
 
 
@@ -123,7 +138,13 @@ def seal_job(spec: SubmitJob, key: bytes) -> SubmitJob:
     added = {"PWD": spec.cwd, **spec.env} if spec.cwd else spec.env
     environment = dict(os.environb) | {os.fsencode(k): os.fsencode(v) for k, v in added.items()}
     environment[umask.VARIABLE] = umask.own()
-    return msgspec.structs.replace(spec, env={}, sealed_env=seal(environment, key))
+    sealed = msgspec.structs.replace(spec, env={}, sealed_env=seal(environment, key))
+    sweeps.check_size(sealed)
+    return sealed
+
+
+def is_array(spec: SubmitJob) -> bool:
+    return bool(spec.array or spec.lines)
 
 
 def fewest_processes(spec: SubmitJob) -> int:
@@ -159,15 +180,18 @@ def _synced_place(spec: SyncedJob) -> dict[str, str]:
     return {"sync": str(folder), "cwd": str(inside)}
 
 
-def _check_output(path: str) -> None:
+def _check_output(path: str, array: bool) -> None:
+    known = (*_PLACEHOLDERS, "{task}") if array else _PLACEHOLDERS
     for found in _PLACEHOLDER.findall(path):
-        if found in _PLACEHOLDERS:
+        if found in known:
             continue
+        if found == "{task}":
+            raise UsageError("output: `{task}` is for arrays. Add --array, or write `{rank}`.")
         slurm = found.startswith("%")
         if slurm and found[-1] in _SLURM_PLACEHOLDERS:
             remedy = f"Write `{_SLURM_PLACEHOLDERS[found[-1]]}`."
         else:
-            remedy = nearest(found, _PLACEHOLDERS)
+            remedy = nearest(found, known)
         whose = "Slurm's placeholder, not covey's" if slurm else "not a placeholder"
         raise UsageError(f"output: `{found[:64]}` is {whose}. {remedy}")
 
@@ -188,6 +212,10 @@ def _tidy(fields: Mapping[str, Any]) -> dict[str, Any]:
             continue
         if name == "command" and isinstance(value, str):
             value = ["sh", "-c", value] if value.strip() else [""]
+        elif name == "array":
+            value = sweeps.task_numbers(value)
+        elif name == "lines" and isinstance(value, Iterable) and not isinstance(value, str | dict):
+            value = list(map(_text, value))
         elif name in _LISTS:
             items = value if isinstance(value, list | tuple) else [value]
             if name == "after":

@@ -7,6 +7,8 @@ from covey.client.link import Link
 from covey_schemas import limits
 from covey_schemas.jobs import TERMINAL, GetJob, JobView
 
+_POLL_SECONDS = 0.25
+
 
 class Watch:
     """However many tasks wait for a change, one query is in flight."""
@@ -31,6 +33,13 @@ class Watch:
             while self.view.revision == seen.revision and not self.ended:
                 query = GetJob(seen.job, wait=limits.WATCH_SECONDS, after=seen.revision)
                 self.view = await self.link.insist(query)
+
+    async def poll(self) -> None:
+        """Refresh `view` after a short while, or at the job's end: an array changes too often."""
+        seen = self.view
+        async with self._asking:
+            if self.view is seen and not self.ended:
+                self.view = await self.link.insist(GetJob(seen.job, wait=_POLL_SECONDS))
 
     async def until(self, condition: Callable[[JobView], object]) -> JobView:
         """The first view that meets `condition`, or else the job's last."""
