@@ -18,9 +18,9 @@ _log = logging.getLogger(__name__)
 
 
 async def keep_connected(
-    url: str, name: str, session: Callable[[Connection], Awaitable[None]]
+    url: str, name: str, session: Callable[[Connection], Awaitable[None]], *, confirm: bool = True
 ) -> NoReturn:
-    """Run `session` on a connection with confirms, and again on a new one whenever it is lost.
+    """Run `session` on a connection, and again on a new one whenever it is lost.
 
     The session is cancelled when its connection is lost. Credentials that are refused from the
     start, revoked or too weak, and any error of the session other than Unavailable, are raised.
@@ -29,7 +29,7 @@ async def keep_connected(
     while True:
         began = time.monotonic()
         try:
-            async with await Connection.open(url, name, confirm=True) as connection:
+            async with await Connection.open(url, name, confirm=confirm) as connection:
                 connected, complaint = True, None
                 await _run(session, connection)
         except Unavailable as error:

@@ -24,7 +24,7 @@ def log_bytes() -> int:
 
 
 async def declare(connection: Connection) -> None:
-    """Create whatever is missing. Only services do this, on a connection with confirms."""
+    """Create whatever is missing. Only services do this."""
     await connection.declare_exchange(keys.EXCHANGE)
     # A stream's arguments are fixed when it is made, and repeating others is an error.
     if not await connection.exists(keys.LOG):
@@ -39,7 +39,6 @@ async def declare(connection: Connection) -> None:
         # The stream's first message is the key, so racing services need no agreement.
         candidate = _KEY_FORMAT + sealing.new_private_key().hex().encode()
         connection.publish(keys.KEY_STORE, candidate, exchange="", persistent=True)
-        await connection.confirmed()
 
 
 async def _reach_stock_mqtt(connection: Connection) -> None:

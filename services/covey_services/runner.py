@@ -45,7 +45,9 @@ async def serve(url: str, services: Sequence[str]) -> NoReturn:
     # The state is large and has no cycles, so frequent collections would find nothing.
     gc.set_threshold(100_000, 20, 100)
     name = "+".join(services)
-    await keep_connected(url, name, lambda link: Session(link, url, services, beat).run())
+    await keep_connected(
+        url, name, lambda link: Session(link, url, services, beat).run(), confirm=False
+    )
 
 
 class Session:
