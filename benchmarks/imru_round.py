@@ -25,7 +25,7 @@ from covey import imru
 # Label, number of float32 elements, timed rounds.
 ARRAYS = (("1KiB", 256, 1000), ("4MiB", 1 << 20, 100), ("64MiB", 1 << 24, 20))
 WARMUP = 5
-MEMORY_ROUNDS = 20_000
+MEMORY_ROUNDS = 10_000
 PEERS = {"auto": "covey-shm", "tcp": "covey-tcp"}
 SMALL = covey.Resources(cpus=0.1)
 
