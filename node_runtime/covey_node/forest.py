@@ -165,10 +165,14 @@ class Forest:
         if self.closing:
             self._record(entry, End(None, entry.time, "lost", None, f"node {self._node} shut down"))
             return
+        if conflict := self._conflict(plan):
+            # Only a log that has lost a grant leads here. As lost, it spends no retry.
+            self._record(entry, End(None, entry.time, "lost", None, conflict))
+            return
         tree = Tree(entry, now, plan.memory)
         try:
-            if refusal := request.refusal or self._conflict(plan):
-                raise StartFailed(refusal)
+            if request.refusal:
+                raise StartFailed(request.refusal)
             entry.mark, entry.ports, entry.devices = procfs.new_mark(), plan.ports, plan.devices
             entry.stop_signal, entry.grace = plan.stop_signal, plan.grace
             # Written first, so that a successor never starts it again and can find its tree.
@@ -201,11 +205,12 @@ class Forest:
         ports = set(plan.ports)
         shares = {(kind, device): share for kind, device, share in plan.devices}
         for holder in (tree.entry for tree in self.trees.values()):
-            held = [f"port {port}" for port in holder.ports if port in ports] + [
-                f"{kind} {device}"
-                for kind, device, share in holder.devices
-                if (kind, device) in shares and max(share, shares[kind, device]) >= 1
-            ]
+            held = [f"port {port}" for port in holder.ports if port in ports]
+            for kind, device, share in holder.devices:
+                if (kind, device) in shares:
+                    shares[kind, device] += share
+                    if round(shares[kind, device], 6) > 1:
+                        held.append(f"{kind} {device}")
             if held:
                 return f"process {holder.id} on node {self._node} still holds {held[0]}."
         return None

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from covey_bus import snapshots
 from covey_bus.connection import Connection, Delivery
 from covey_schemas import wire
+from covey_schemas.envelopes import Message
 from covey_schemas.errors import Unavailable
 from covey_services import snapshot
 from covey_services.fold import Fold
@@ -25,11 +26,12 @@ class Archivist:
         self._most_bytes = min(MOST_BYTES, log_bytes // 8)
         self._messages = self._bytes = self._last_size = 0
         self._latest: Delivery | None = None
+        self._anchored = False
         self._writing: asyncio.Task[None] | None = None
 
-    def saw(self, delivery: Delivery) -> None:
+    def saw(self, delivery: Delivery, message: Message | None) -> None:
         """Note a message that has been folded."""
-        self._latest = delivery
+        self._latest, self._anchored = delivery, snapshot.can_anchor(message)
         self._messages += 1
         self._bytes += len(delivery.body)
 
@@ -38,7 +40,9 @@ class Archivist:
         """Whether to pause deciding until the state is the log's, and then call `write`."""
         worth_it = self._messages >= MESSAGES and 2 * self._bytes >= self._last_size
         grown = worth_it or self._bytes >= self._most_bytes
-        return grown and (self._writing is None or self._writing.done())
+        # A log to which no service writes must not outgrow its retention for want of an anchor.
+        ready = self._anchored or self._bytes >= 2 * self._most_bytes
+        return grown and ready and (self._writing is None or self._writing.done())
 
     def write(self, fold: Fold, services: Iterable[str]) -> None:
         """Take the snapshots now, and store them in the background."""

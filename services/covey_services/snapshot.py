@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 from covey_schemas import wire
 from covey_schemas.catalog import COMMANDS
 from covey_schemas.cluster import CommandRejected
-from covey_schemas.envelopes import ReplyTo, Request
+from covey_schemas.envelopes import Message, ReplyTo, Request
 from covey_schemas.errors import CoveyError
 from covey_services.core import Core
 from covey_services.cores import CORES, build
@@ -61,6 +61,14 @@ class Snapshot(Struct):
     inbox: Raw
     state: Raw
     resets: list[str] = []
+
+
+def can_anchor(message: Message | None) -> bool:
+    """Whether a message is one that a log cannot lose and then get again at the same offset.
+
+    Nodes and callers send the same bytes again. A service's epoch ends with its connection.
+    """
+    return message is not None and message.epoch is not None
 
 
 def take(fold: Fold, services: Iterable[str], offset: int, anchor: str) -> dict[str, bytes]:

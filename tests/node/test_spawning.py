@@ -85,6 +85,9 @@ async def test_what_a_live_tree_holds_is_refused(bench):
     assert "holds gpu 0" in (await bench.run("c", "true", devices=[("gpu", "0", 0.5)])).message
     assert "holds gpu 1" in (await bench.run("d", "true", devices=[("gpu", "1", 1)])).message
     assert (await bench.run("e", "true", ports=[2], devices=[("gpu", "1", 0.5)])).exit_code == 0
+    bench.start("f", "sleep 999", devices=[("gpu", "1", 0.5)])
+    refused = await bench.run("g", "true", devices=[("gpu", "1", 0.25)])
+    assert (refused.cause, "holds gpu 1" in refused.message) == ("lost", True)
 
 
 async def test_the_environment_is_layered_and_never_stored(bench):

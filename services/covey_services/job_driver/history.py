@@ -195,8 +195,8 @@ class JobHistory(Core):
     def _sent(self, data: object, sent: Request) -> None:
         if attempt := self._attempt(sent.job, sent.id, None):
             match data:
-                case StartProcesses():
-                    attempt.launched = True
+                case StartProcesses(processes=specs):
+                    attempt.launched, attempt.stem = True, (specs[0].id or "").rpartition("-")[0]
                     if (array := self.state.jobs[sent.job or ""].array) is not None:
                         progress.sent_out(array, attempt, data)
                 case ReleaseAllocation():
@@ -323,7 +323,7 @@ class JobHistory(Core):
 
 def _rank(attempt: Attempt, process: str, node: str) -> int | None:
     """The rank behind a process id, provided that `node` is where it was placed."""
-    number, slots = process.rpartition("-")[2], attempt.slots or []
-    if number.isdecimal() and int(number) < len(slots) and slots[int(number)].node == node:
-        return int(number)
-    return None
+    (stem, _, number), slots = process.rpartition("-"), attempt.slots or []
+    if stem != attempt.stem or not number.isdecimal() or int(number) >= len(slots):
+        return None
+    return int(number) if slots[int(number)].node == node else None

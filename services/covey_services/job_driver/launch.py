@@ -12,6 +12,7 @@ from covey_services.job_driver.frameworks import FRAMEWORKS, Framework, Gang, Ra
 from covey_services.job_driver.state import Attempt, Job
 
 _LONGEST_VARIABLE = 120_000  # Linux refuses to start a program with one over 128 KiB.
+_STAMPS = 10**7
 
 
 def _framework(spec: SubmitJob) -> Framework:
@@ -61,7 +62,12 @@ def _gang(job: Job, attempt: Attempt, slots: list[Slot], parts: list[roles.Part]
     return Gang(job.id, attempt.number, ranks, rendezvous)
 
 
-def start_command(job: Job, attempt: Attempt) -> StartProcesses:
+def stamp(now: float) -> int:
+    """A part of process ids. If the log loses a launch, the next one has other ids than it had."""
+    return int(now * 1000) % _STAMPS
+
+
+def start_command(job: Job, attempt: Attempt, now: float) -> StartProcesses:
     """The command that starts every process of an attempt."""
     spec, slots, framework = job.spec, attempt.slots or [], _framework(job.spec)
     parts = roles.by_rank(spec, attempt.resolved)
@@ -112,7 +118,7 @@ def start_command(job: Job, attempt: Attempt) -> StartProcesses:
                 grace=spec.grace,
                 output=spec.output
                 and output_path(job, attempt.number, "rank", rank.rank, len(slots) > 1),
-                id=job.process(attempt, rank.rank),
+                id=f"{job.holding(attempt)}-{stamp(now)}-{rank.rank}",
                 ports=rank.ports,
                 devices=slot.devices,
                 visible=visible or None,

@@ -24,6 +24,8 @@ class Attempt(Struct, omit_defaults=True):
     size: int = 0
     ports_requested: bool = False
     launched: bool = False
+    stem: str = ""
+    """What its processes' ids have before the rank."""
     started: datetime | None = None
     stopping: Reason | None = None
     released: bool = False
@@ -117,7 +119,7 @@ class Job(Struct, omit_defaults=True):
 
     def process(self, attempt: Attempt, rank: int) -> str:
         """The id of one process."""
-        return f"{self.nonce}-{attempt.number}-{rank}"
+        return f"{attempt.stem}-{rank}"
 
     def attempt_of(self, derived_id: str) -> Attempt | None:
         """The attempt that an id was derived from, unless it is another job's."""

@@ -88,7 +88,7 @@ def advance(job: Job, state: DriverState, now: float) -> Decisions:
         elif moved := _data_moved(job, attempt, state):
             yield _conclude(job, attempt, Verdict(moved, EXIT_COVEY))
         elif attempt.slots is not None:
-            yield from _launch(job, attempt)
+            yield from _launch(job, attempt, now)
         elif not attempt.requested and now >= attempt.not_before:
             yield from _queue(job, attempt, state)
     for attempt in job.attempts[-2:]:
@@ -159,13 +159,13 @@ def allocation_request(job: Job, attempt: Attempt, **fields: Any) -> RequestAllo
     )
 
 
-def _launch(job: Job, attempt: Attempt) -> Decisions:
+def _launch(job: Job, attempt: Attempt, now: float) -> Decisions:
     if attempt.ports is None and (needed := launch.ports_needed(job.spec, attempt.slots or [])):
         if not attempt.ports_requested:
             acquire = AcquirePorts(job.holding(attempt), needed)
             yield send(job, attempt, "lease", acquire, attempt.news)
         return
-    start = launch.start_command(job, attempt)
+    start = launch.start_command(job, attempt, now)
     if attempt.size > 1 and (size := len(msgspec.json.encode(start))) > limits.LAUNCH_BYTES:
         message = (
             f"its processes' commands and variables take {size:,} bytes, and the limit is "

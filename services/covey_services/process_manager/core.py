@@ -71,7 +71,13 @@ class ProcessManager(ProcessHistory):
             ids.setdefault(spec.node, []).append(spec.id or f"p{stem}-{index}")
         yield Answer(request.ticket, subject_of(request, request.id), ProcessesAccepted(ids))
         for name, names in ids.items():
-            yield from _launches(name, (self.state.processes[process] for process in names))
+            yield from self._launch(name, filter(None, map(self.state.processes.get, names)))
+
+    def _launch(self, name: str, processes: Iterable[Process]) -> Decisions:
+        """What needs devices or ports waits while a stray process could hold them."""
+        settling = self.state.nodes[name].settling
+        wanted = (process for process in processes if process.live and not process.stopping)
+        return _launches(name, (one for one in wanted if not (settling and _holds(one))))
 
     def _check_outside(self, data: StartProcesses) -> None:
         if any(
@@ -153,7 +159,7 @@ class ProcessManager(ProcessHistory):
         if self._synced.get(name) != node.join:
             self._synced[name] = node.join
             self._liveness.heard(name)
-            yield from _launches(name, (p for p in live.values() if not p.stopping))
+            yield from self._launch(name, live.values())
             # Told to stop a process that it does not run, a node says how that process ended.
             yield from _halts(
                 process
@@ -162,8 +168,9 @@ class ProcessManager(ProcessHistory):
             )
         if strays := sorted(node.alive - live.keys()):
             yield Tell(name, Halt(strays))
-        elif node.report.processes and node.ready_join != node.join:
+        elif node.settling:
             yield Emit(name, NodeReady(name, node.join), node.join)
+            yield from self._launch(name, filter(_holds, live.values()))
 
     def _statuses(self, ids: dict[str, list[str]]) -> dict[str, list[ProcessStatus]]:
         return {node: [self._status(node, name) for name in ids[node]] for node in ids}
@@ -222,6 +229,11 @@ def _by_job(processes: Iterable[Process]) -> dict[str | None, list[str]]:
     for process in processes:
         groups.setdefault(process.job, []).append(process.id)
     return groups
+
+
+def _holds(process: Process) -> bool:
+    unstarted = process.unstarted
+    return unstarted is not None and bool(unstarted.spec.devices or unstarted.spec.ports)
 
 
 def _launches(node: str, processes: Iterable[Process]) -> Decisions:

@@ -1,6 +1,7 @@
 """How the log's messages become the process manager's state."""
 
-from covey_schemas.envelopes import Fact
+from covey_schemas.cluster import CommandRejected
+from covey_schemas.envelopes import Fact, Request
 from covey_schemas.jobs import JobCancelled, JobEvent, JobFailed, JobRetrying, JobSucceeded
 from covey_schemas.nodes import NodeDrained, NodeJoined, NodeLeft, NodeLost, NodeReady, NodeResumed
 from covey_schemas.processes import (
@@ -100,17 +101,37 @@ class ProcessHistory(Core):
     def _resumed(self, data: NodeResumed, fact: Fact) -> None:
         self.state.drained.pop(data.node, None)
 
+    @folds(StartProcesses)
+    def _asked(self, data: StartProcesses, sent: Request) -> None:
+        """Know a job's processes from here: a log that lost their acceptance has news of them."""
+        for spec in data.processes:
+            self._add(Process(spec.id or "", spec.node, sent.job, bool(spec.lane)))
+
+    def _add(self, process: Process) -> None:
+        self.state.processes[process.id] = process
+        self._index(process)
+
+    @folds(CommandRejected)
+    def _refused(self, data: CommandRejected, fact: Fact) -> None:
+        if (sent := fact.request) and sent.job and isinstance(sent.data, StartProcesses):
+            for spec in sent.data.processes:
+                self._drop(spec.id or "")
+                if (node := self.state.nodes.get(spec.node)) and spec.id in node.alive:
+                    self.changed_nodes[spec.node] = None
+
     @folds(ProcessesAccepted)
     def _accepted(self, data: ProcessesAccepted, fact: Fact) -> None:
         if fact.request is None or not isinstance(command := fact.request.data, StartProcesses):
             return
         ids = {node: iter(names) for node, names in data.processes.items()}
         for spec in command.processes:
-            unstarted = Unstarted(spec, command.sealed_env, command.env, fact.id, command.bundle)
             name = next(ids[spec.node])
-            process = Process(name, spec.node, fact.request.job, bool(spec.lane), unstarted)
-            self.state.processes[process.id] = process
-            self._index(process)
+            if fact.request.job is None:
+                self._add(Process(name, spec.node, None))
+            process = self.state.processes.get(name)
+            if process is not None and process.pid is None and process.exit is None:
+                shared = command.sealed_env, command.env, fact.id, command.bundle
+                process.unstarted = Unstarted(spec, *shared)
 
     @folds(ProcessesStarted)
     def _started(self, data: ProcessesStarted, fact: Fact) -> None:
@@ -133,7 +154,7 @@ class ProcessHistory(Core):
             if (process := self.find(data.node, end.id)) is not None and process.exit is None:
                 process.exit, process.unstarted = end, None
                 self._over(process)
-        if node is not None and node.report.processes and node.ready_join != node.join:
+        if node is not None and node.settling:
             self.changed_nodes[data.node] = None
 
     @folds(ProcessesLost)

@@ -28,6 +28,11 @@ class Node(Struct, omit_defaults=True):
         """Whether it has left or is lost."""
         return self.left or self.lost_join == self.join
 
+    @property
+    def settling(self) -> bool:
+        """Whether it may still run something that the log knows nothing of."""
+        return bool(self.report.processes) and self.ready_join != self.join
+
 
 class Unstarted(Struct, frozen=True):
     """What it takes to send a launch again."""

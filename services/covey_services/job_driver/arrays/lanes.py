@@ -188,7 +188,8 @@ class Sweep:
 
     def _dispatch(self, position: int) -> int:
         dispatches = self._array.dispatches
-        return dispatches[position] + 1 if position < len(dispatches) else 1
+        last = dispatches[position] if position < len(dispatches) else 0
+        return last + 1 + launch.stamp(self._now)
 
     def _ready(self, count: int, node: str | None = None) -> list[int]:
         """Up to `count` tasks that may start: retries that are due, and then new ones."""

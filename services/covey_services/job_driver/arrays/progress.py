@@ -25,8 +25,9 @@ def process_id(job: Job, position: int, dispatch: int) -> str:
     return f"{job.nonce}-t{position}-{dispatch}"
 
 
-def _position(process: str) -> int:
-    return int(process.split("-")[1][1:])
+def _position_and_dispatch(process: str) -> tuple[int, int]:
+    _, task, dispatch = process.split("-")
+    return int(task[1:]), int(dispatch)
 
 
 def sent_out(array: Array, lane: Attempt, command: StartProcesses) -> None:
@@ -40,15 +41,15 @@ def sent_out(array: Array, lane: Attempt, command: StartProcesses) -> None:
             array.homes.append(slot)
         lane.home = home
     for spec in command.processes:
-        position = _position(spec.id or "")
+        position, dispatch = _position_and_dispatch(spec.id or "")
         if position == len(array.codes):
             array.codes.append(None)
             array.attempts.append(1)
-            array.dispatches.append(1)
+            array.dispatches.append(dispatch)
             array.home_of.append(lane.home)
         else:
             del array.again[position]
-            array.dispatches[position] += 1
+            array.dispatches[position] = dispatch
             array.home_of[position] = lane.home
         array.out[position], lane.pids[position] = lane.number, 0
 

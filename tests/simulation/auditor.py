@@ -1,0 +1,166 @@
+"""The promises, checked against the machines' live processes and a fold of the log alone."""
+
+from collections import Counter
+
+import msgspec
+
+from covey_schemas import wire
+from covey_schemas.allocations import AllocationGranted
+from covey_schemas.base import (
+    DEVICE_SCHEDULER,
+    JOB_DRIVER,
+    PORT_ALLOCATOR,
+    PROCESS_MANAGER,
+    SERVICES,
+)
+from covey_schemas.envelopes import Fact
+from covey_schemas.jobs import JobAccepted, JobEnded, JobFailed
+from covey_schemas.ports import PortsReserved
+from covey_schemas.processes import ProcessesExited
+from covey_services.cores import build
+from covey_services.fold import Fold
+from tests.simulation.clock import Violation, require
+
+
+class Auditor:
+    """Each check runs at the step that could break it: a spawn, a logged message, a read."""
+
+    def __init__(self, world):
+        self.world = world
+        self._starts = {}
+        self._codes = {}
+        self.start_over([])
+
+    def start_over(self, log):
+        self.fold = Fold([build(name) for name in SERVICES])
+        self._length = 0
+        self._outcomes = {}
+        self._answers = {}
+        for delivery in log:
+            self._audit(wire.decode(*delivery))
+
+    def started(self, machine, process):
+        self.world.story.note(f"{machine.name} runs {process.id} {process.devices} {process.ports}")
+        self.world.tally["processes"] += 1
+        first = self._starts.get(process.id)
+        require(not first, f"{process.id} started twice: on {first}, and on {machine.name}")
+        self._starts[process.id] = machine.name
+        held = Counter()
+        for one in machine.processes.values():
+            held.update({f"{kind} {name}": share for kind, name, share in one.devices})
+            held.update(f"port {port}" for port in one.ports)
+        _require_single(held, f"has too many live holders on {machine.name}")
+
+    def ended(self, machine, process, code):
+        self.world.story.note(f"{machine.name} ends {process.id} with {code}")
+        self._codes[process.id] = 128 - code if code < 0 else code
+
+    def logged(self, delivery):
+        self.world.story.logged(self._length, delivery)
+        self._audit(wire.decode(*delivery))
+
+    def replied(self, answer):
+        logged = self._answers.get(answer.ticket)
+        require(logged and logged.id == answer.id, f"a caller heard {answer}, which is not logged")
+
+    def compare(self, session):
+        """A settled service that has read the whole log must hold what the log alone gives."""
+        if session.offset + 1 == self._length:
+            self.world.tally["comparisons"] += 1
+            for name, core in session.host.fold.cores.items():
+                if core.state != (folded := self.fold.cores[name].state):
+                    where = _difference(*map(msgspec.to_builtins, (core.state, folded)))
+                    raise Violation(f"the live {name} differs from the fold of the log at {where}")
+
+    def unrest(self):
+        """The first thing that is unfinished, held or running, or None when all is at rest."""
+        return next(self._unrest(), None)
+
+    def _unrest(self):
+        cores = self.fold.cores
+        for job, count in self._outcomes.items():
+            if not count:
+                yield f"job {job} has no outcome"
+        yield from (f"{ticket} has no answer" for ticket in self.fold.inbox.pending)
+        yield from (f"{name} got no reply" for name in self.world.callers.unanswered)
+        scheduler, manager = cores[DEVICE_SCHEDULER].state, cores[PROCESS_MANAGER].state
+        yield from (f"the allocation {name} is held" for name in scheduler.allocations)
+        yield from (f"the lease {name} is held" for name in cores[PORT_ALLOCATOR].state.leases)
+        yield from (f"the process {name} is remembered" for name in manager.processes)
+        for machine in self.world.machines:
+            name = machine.name
+            yield from (f"{one.id} runs on {name}" for one in machine.processes.values())
+            if not (machine.node and machine.node.connected) or machine.node.keeper.live:
+                yield f"{name} is not connected and idle"
+            if name not in scheduler.nodes or cores[DEVICE_SCHEDULER].fleet.machines[name].closed:
+                yield f"{name} gets no work"
+
+    def _audit(self, message):
+        self._length += 1
+        require(message is not None, "the log holds a message that cannot be read")
+        if not self.fold.counts(message):
+            return
+        self.fold.apply(message)
+        if not isinstance(message, Fact):
+            return
+        if message.ticket is not None:
+            require(message.ticket not in self._answers, f"{message.cause} was answered twice")
+            self._answers[message.ticket] = message
+        match data := message.data:
+            case JobAccepted():
+                require(data.job not in self._outcomes, f"job {data.job} was accepted twice")
+                self._outcomes[data.job] = 0
+            case JobEnded():
+                self._check_outcome(data)
+            case AllocationGranted():
+                self._check_grants()
+            case PortsReserved():
+                self._check_leases()
+            case ProcessesExited():
+                for end in data.processes:
+                    true = end.cause != "exit" or end.exit_code == self._codes.get(end.id)
+                    require(true, f"{end.id} did not exit with {end.exit_code}")
+
+    def _check_outcome(self, data):
+        require(self._outcomes.get(data.job) == 0, f"job {data.job} ended twice")
+        self._outcomes[data.job] = 1
+        self.world.tally[data.TYPE] += 1
+        if isinstance(data, JobFailed) and "could not start" in data.reason.message:
+            unfair = "still holds" in data.reason.message
+            require(not unfair, f"job {data.job} failed for another's process: {data.reason}")
+        require(self.fold.cores[JOB_DRIVER].state.jobs[data.job].outcome, "an outcome was ignored")
+
+    def _check_grants(self):
+        held = Counter()
+        for allocation in self.fold.cores[DEVICE_SCHEDULER].state.allocations.values():
+            for slot in allocation.slots or ():
+                for device in slot.devices:
+                    held[f"{device.type} {device.id} of {slot.node}"] += device.share
+        _require_single(held, "is granted twice")
+
+    def _check_leases(self):
+        held = Counter(
+            f"port {port} of {node}"
+            for lease in self.fold.cores[PORT_ALLOCATOR].state.leases.values()
+            for node, ports in lease.reservation.ports.items()
+            for port in ports
+        )
+        _require_single(held, "is leased twice")
+
+
+def _require_single(held, complaint):
+    for thing, amount in held.items():
+        require(amount <= 1, f"{thing} {complaint}")
+
+
+def _difference(live, folded):
+    if isinstance(live, list) and isinstance(folded, list):
+        live, folded = dict(enumerate(live)), dict(enumerate(folded))
+    if isinstance(live, dict) and isinstance(folded, dict):
+        for key in {**live, **folded}:
+            one, other = live.get(key), folded.get(key)
+            if key == "alive" and set(one) == set(other):
+                continue
+            if one != other:
+                return f".{key}{_difference(one, other)}"
+    return f": {live} against {folded}"

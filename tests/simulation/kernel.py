@@ -1,0 +1,208 @@
+"""A model of one machine's kernel: processes, signals, a disk and local sockets."""
+
+import errno
+import io
+import signal
+from dataclasses import dataclass
+
+from covey_node import procfs
+from covey_node.spawning import StartFailed
+from tests.simulation.clock import EPOCH, Event, Task, require
+
+SIGNALS, LISTENER, CLIENT = 3, 4, 5
+
+
+class Killed(BaseException):
+    """The keeper died inside a system call."""
+
+
+@dataclass
+class Process:
+    id: str
+    pid: int
+    born: int
+    mark: int
+    devices: list
+    ports: list
+    stubborn: bool
+    orphaned: bool = False
+
+
+class Kernel:
+    """`Kernel.current` is the machine whose code runs now."""
+
+    current = None
+
+    def __init__(self, world, name):
+        self.world, self.name = world, name
+        self.skew = world.skew()
+        self.disk = {}
+        self.full_until = 0
+        self.fuse = None
+        """How many more writes and spawns the keeper survives."""
+        self.tasks = []
+        self.boots = 0
+        self.boot()
+
+    def boot(self):
+        self.boots += 1
+        self.booted = self.world.clock.now
+        self.processes = {}
+        self.zombies = []
+        self.callers = []
+
+    def after(self, seconds, callback, *arguments):
+        self.world.clock.after(seconds, self.run, callback, *arguments)
+
+    def run(self, callback, *arguments):
+        Kernel.current = self
+        callback(*arguments)
+
+    def start_task(self, coroutine):
+        self.tasks.append(Task(self, coroutine))
+        return self.tasks[-1]
+
+    async def sleep(self, seconds):
+        alarm = Event()
+        self.world.clock.after(seconds, alarm.set)
+        await alarm.wait()
+
+    def time(self):
+        return EPOCH + self.world.clock.now + self.skew
+
+    def wake_keeper(self):
+        raise NotImplementedError
+
+    def spawn(self, plan, env, entry):
+        """The command is `work SECONDS CODE [stubborn]`."""
+        self._burn_fuse()
+        if plan.command[0] != "work":
+            raise StartFailed("there is no such program", 127)
+        # The lowest free pid, so that pids are reused at once.
+        used = {*self.processes, *(pid for pid, _ in self.zombies)}
+        entry.pid = next(pid for pid in range(100, 10_000) if pid not in used)
+        entry.born = int((self.world.clock.now - self.booted) * 1e6)
+        holds = plan.devices, plan.ports
+        process = Process(plan.id, entry.pid, entry.born, entry.mark, *holds, len(plan.command) > 3)
+        self.processes[process.pid] = process
+        self.world.auditor.started(self, process)
+        seconds = float(plan.command[1]) * self.world.random.uniform(0.5, 1)
+        self.after(seconds, self._exit, process, int(plan.command[2]))
+        self._burn_fuse()
+
+    def close_output(self, entry):
+        """Processes have no output here."""
+
+    def send(self, target, *numbers):
+        process = self.processes.get(target.pid)
+        if process is not None and process.born == target.born:
+            for number in numbers:
+                if number == signal.SIGKILL or (number == signal.SIGTERM and not process.stubborn):
+                    self.after(self.world.latency(), self._exit, process, -number)
+
+    def inspect(self, pid):
+        process = self.processes.get(pid)
+        return process and procfs.Process(pid, process.born, 1, pid, False)
+
+    def waitpid(self):
+        return self.zombies.pop(0) if self.zombies else (0, 0)
+
+    def busy_ports(self, ports):
+        bound = {port for process in self.processes.values() for port in process.ports}
+        return [port for port in ports if port in bound or port == self.world.foreign_port]
+
+    def write(self, file, data):
+        self._burn_fuse()
+        if self.world.clock.now < self.full_until:
+            file += data[: self.world.random.randrange(len(data))]
+            raise OSError(errno.ENOSPC, "No space left on device")
+        file += data
+        return len(data)
+
+    def _exit(self, process, code):
+        if self.processes.get(process.pid) is process:
+            del self.processes[process.pid]
+            self.world.auditor.ended(self, process, code)
+            if not process.orphaned:
+                self.zombies.append((process.pid, code))
+                self.wake_keeper()
+
+    def _burn_fuse(self):
+        if self.fuse is not None:
+            self.fuse -= 1
+            if self.fuse < 0:
+                self.fuse = None
+                raise Killed
+
+
+class File:
+    """A path on a kernel's disk, with the few methods of Path that the node uses."""
+
+    def __init__(self, disk, name):
+        self._disk, self.name = disk, name
+
+    def __truediv__(self, name):
+        return File(self._disk, name)
+
+    def with_suffix(self, suffix):
+        return File(self._disk, self.name + suffix)
+
+    def create(self):
+        self._disk[self.name] = bytearray()
+        return self._disk[self.name]
+
+    def open(self, mode):
+        require(mode == "rb", f"the simulated disk has no mode {mode}")
+        if self.name not in self._disk:
+            raise FileNotFoundError(self.name)
+        return io.BytesIO(self._disk[self.name])
+
+    def replace(self, other):
+        self._disk[other.name] = self._disk.pop(self.name)
+
+    def unlink(self, missing_ok):
+        self._disk.pop(self.name, None)
+
+
+class Socket:
+    """Between runtime and keeper: a socket for the keeper, a reader and writer for the runtime."""
+
+    def __init__(self, kernel):
+        self._kernel = kernel
+        self.requests, self._replies = bytearray(), bytearray()
+        self.closed = False
+        self._readable = Event()
+
+    def fileno(self):
+        return CLIENT
+
+    def setblocking(self, flag):
+        """It never blocks."""
+
+    def recv(self, most):
+        data, self.requests = self.requests[:most], self.requests[most:]
+        return data
+
+    def send(self, data):
+        self._replies += data
+        self._kernel.after(self._kernel.world.hop(), self._readable.set)
+        return len(data)
+
+    def write(self, data):
+        self.requests += data
+        self._kernel.wake_keeper()
+
+    async def read(self, most):
+        while not (self._replies or self.closed):
+            self._readable.clear()
+            await self._readable.wait()
+        data, self._replies = self._replies, bytearray()
+        return data
+
+    def is_closing(self):
+        return self.closed
+
+    def close(self):
+        self.closed = True
+        self._readable.set()
+        self._kernel.wake_keeper()

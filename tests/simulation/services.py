@@ -1,0 +1,151 @@
+"""One process of services: the real Host and cores, driven as the runner drives them."""
+
+from functools import partial
+
+from covey_bus import publishing
+from covey_schemas import keys, wire
+from covey_schemas.base import PROCESS_MANAGER
+from covey_schemas.nodes import Heartbeat
+from covey_schemas.timing import heartbeat_seconds
+from covey_services import snapshot
+from covey_services.core import Tell
+from covey_services.cores import build
+from covey_services.fold import Fold
+from covey_services.host import Doubt, Host, Reply
+from covey_services.process_manager.liveness import OWN_BEAT
+from tests.simulation.clock import EPOCH
+
+
+class Instance:
+    """It starts again whenever its connection is lost, on a host with another clock."""
+
+    def __init__(self, world, services):
+        self.world, self.services = world, services
+        self.name = "+".join(services)
+        self.session = None
+        self._pause = 0
+        world.clock.after(world.random.uniform(0, 0.5), self._start)
+
+    def kill(self, seconds, broker_learns):
+        if self.session is not None:
+            self._pause = seconds
+            self.session.connection.drop(broker_learns=broker_learns)
+
+    def _start(self):
+        if connection := self.world.broker.connect(self.name, self._lost):
+            self.session = Session(self.world, connection, self.services)
+        else:
+            self.world.clock.after(1, self._start)
+
+    def _lost(self, connection):
+        self.session = None
+        self.world.clock.after(self._pause + self.world.random.uniform(0, 0.3), self._start)
+        self._pause = 0
+
+
+class Session:
+    def __init__(self, world, connection, services):
+        self.world, self.connection, self.services = world, connection, services
+        self.skew = world.skew()
+        self.offset = -1
+        self._wake = None
+        self._reading = False
+        stored = {name: body for name in services if (body := world.broker.snapshot(name))}
+        fold = Fold([build(name) for name in services if name not in stored])
+        self.host = Host(fold)
+        self._restorer = snapshot.Restorer(fold, map(snapshot.read, stored.values()))
+        if not fold.cores:
+            self.offset = self._restorer.waiting[-1].offset
+        world.tally["starts from a snapshot"] += bool(stored)
+        connection.on_append = self._read_soon
+        self._adopt_snapshots()
+        self._read_soon()
+
+    @property
+    def now(self):
+        return EPOCH + self.world.clock.now + self.skew
+
+    def _adopt_snapshots(self):
+        self._restorer.reach(self.offset)
+        if not self._restorer.waiting:
+            for service in self.services:
+                self.connection.deliver(self._lead, service)
+
+    def _lead(self, service):
+        queue, world = keys.service_queue(service), self.world
+        if not self.connection.open:
+            return
+        if not self.connection.try_claim(queue):
+            world.broker.on_release.append(partial(self._lead, service))
+            return
+        self.host.lead(service, world.random.randbytes(6).hex(), self.now)
+        self._step()
+        if service == PROCESS_MANAGER:
+            self.connection.consumers[queue] = self._hear
+            self._beat()
+
+    def _beat(self):
+        publishing.heartbeat(self.connection, Heartbeat(OWN_BEAT))
+
+    def _hear(self, delivery):
+        beat = wire.decode_heartbeat(delivery.body)
+        self.host.fold.cores[PROCESS_MANAGER].hear(beat)
+        if beat.node == OWN_BEAT:
+            self.world.clock.after(heartbeat_seconds(), self._beat)
+        self._step()
+
+    def _read_soon(self):
+        if not self._reading and self.offset + 1 < len(self.world.broker.log):
+            self._reading = True
+            self.connection.deliver(self._read)
+
+    def _read(self):
+        """Take some of the log, so that decisions fall between any two of its messages."""
+        self._reading = False
+        world, log = self.world, self.world.broker.decoded
+        for _ in range(world.random.randint(1, len(log) - 1 - self.offset)):
+            self.offset += 1
+            try:
+                self.host.receive(log[self.offset])
+            except Doubt as doubt:
+                world.story.note(f"{self.connection.party} starts again: {doubt}")
+                world.tally["doubts"] += 1
+                self.connection.drop()
+                return
+            if self._restorer.waiting:
+                self._adopt_snapshots()
+        if self.host.settled and not self._restorer.waiting:
+            world.auditor.compare(self)
+            if world.random.random() < world.snapshot_rate and snapshot.can_anchor(
+                log[self.offset]
+            ):
+                self._archive()
+        self._step()
+        self._read_soon()
+
+    def _archive(self):
+        broker, seats = self.world.broker, self.host.seats
+        if seats and all(seat.acting for seat in seats.values()):
+            anchor = wire.digest(broker.log[self.offset].body)
+            for name, body in snapshot.take(self.host.fold, seats, self.offset, anchor).items():
+                broker.snapshots.setdefault(name, []).append((self.offset, anchor, body))
+
+    def _step(self):
+        now, host = self.now, self.host
+        wake = host.step(now)
+        effects, host.outbox = host.outbox, []
+        for effect in effects:
+            if isinstance(effect, Tell):
+                publishing.order(self.connection, effect.node, effect.order)
+            elif isinstance(effect, Reply):
+                self.connection.deliver(self.world.callers.hear, effect.answer)
+            else:
+                self.connection.publish(*wire.encode(effect))
+        if wake is not None and (self._wake is None or wake < self._wake):
+            self._wake = wake
+            self.world.clock.after(max(wake - now, 0) + 1e-4, self._ring, wake)
+
+    def _ring(self, wake):
+        if self.connection.open and wake == self._wake:
+            self._wake = None
+            self._step()

@@ -1,0 +1,176 @@
+"""Points the node's modules at the simulated kernel. What is not listed here is the real code."""
+
+import os
+import select
+import signal
+import socket
+import zlib
+from contextlib import ExitStack, contextmanager, nullcontext
+from types import SimpleNamespace as Module
+from unittest.mock import patch
+
+from covey_node import (
+    forest,
+    journal,
+    keeper,
+    keeper_client,
+    keeper_protocol,
+    plans,
+    runtime,
+    session,
+    trees,
+)
+from tests.simulation.clock import Event
+from tests.simulation.kernel import CLIENT, LISTENER, SIGNALS, Kernel
+
+
+def nothing(*_, **__):
+    return None
+
+
+async def yes(*_):
+    return True
+
+
+def constants(module):
+    return {name: value for name, value in vars(module).items() if name.isupper()}
+
+
+def mark_of(pid):
+    return Kernel.current.processes[pid].mark
+
+
+def inspect_all(pids):
+    return list(filter(None, map(Kernel.current.inspect, pids)))
+
+
+async def address_towards(_function, _url):
+    return Kernel.current.name
+
+
+class Poll:
+    register = unregister = nothing
+
+    def poll(self, _timeout):
+        return [(descriptor, select.POLLIN) for descriptor in Kernel.current.ready()]
+
+
+class Listener:
+    bind = listen = nothing
+
+    def __init__(self, _family):
+        self._kernel = Kernel.current
+
+    def fileno(self):
+        return LISTENER
+
+    def accept(self):
+        return self._kernel.callers.pop(0), None
+
+
+class Tree(trees.Tree):
+    """Sets of trees must have the same order in every run."""
+
+    def __hash__(self):
+        return zlib.crc32(self.entry.id.encode())
+
+
+class Inventory:
+    links, usage = {}, []
+    recheck = release = nothing
+
+    def __init__(self, *_):
+        self.devices = Kernel.current.offer.devices
+
+    def prepare(self, specs):
+        return []
+
+    def variables(self, spec):
+        return {}
+
+
+TIME = Module(time=lambda: Kernel.current.time(), monotonic=lambda: Kernel.current.world.clock.now)
+OS = Module(
+    **constants(os),
+    path=Module(join=os.path.join, normpath=os.path.normpath),
+    fsencode=os.fsencode,
+    environb={},
+    getcwdb=lambda: b"/",
+    getpid=lambda: 1,
+    urandom=lambda size: Kernel.current.world.random.randbytes(size),
+    waitpid=lambda *_: Kernel.current.waitpid(),
+    waitstatus_to_exitcode=lambda status: status,
+    open=lambda path, *_: path.create(),
+    write=lambda file, data: Kernel.current.write(file, data),
+    close=nothing,
+    pipe2=lambda _: (SIGNALS, CLIENT + 1),
+    read=lambda *_: bytes([signal.SIGCHLD]),
+)
+PROCFS = Module(
+    new_mark=lambda: 1 + Kernel.current.world.random.getrandbits(56),
+    own_children=list,
+    mark_of=mark_of,
+    inspect=lambda pid: Kernel.current.inspect(pid),
+    family=inspect_all,
+    everyone=lambda: inspect_all(Kernel.current.processes),
+    send=lambda *arguments: Kernel.current.send(*arguments),
+    resident_bytes=lambda pid: 0,
+)
+ASYNCIO = Module(
+    Event=Event,
+    sleep=lambda seconds: Kernel.current.sleep(seconds),
+    ensure_future=lambda coroutine: Kernel.current.start_task(coroutine),
+    open_unix_connection=lambda _: Kernel.current.call_keeper(),
+    to_thread=address_towards,
+)
+QUIET = Module(info=nothing, warning=nothing)
+
+REPLACED = {
+    forest: {
+        "os": OS,
+        "time": TIME,
+        "procfs": PROCFS,
+        "Tree": Tree,
+        "Spawner": lambda *_: Kernel.current,
+        "cgroups": Module(claim=nothing),
+        "OomWatch": lambda: Module(sample=nothing, claim=nothing),
+    },
+    trees: {"time": TIME, "procfs": PROCFS},
+    journal: {"os": OS, "time": TIME, "boot_id": lambda: str(Kernel.current.boots)},
+    keeper: {
+        "os": OS,
+        "time": TIME,
+        "select": Module(**constants(select), poll=Poll),
+        "signal": Module(**constants(signal), signal=nothing, set_wakeup_fd=nothing),
+        "socket": Module(AF_UNIX=socket.AF_UNIX, socket=Listener),
+    },
+    keeper_protocol: {"socket_path": nullcontext},
+    keeper_client: {"asyncio": ASYNCIO, "time": TIME},
+    keeper_client.KeeperClient: {"_start_keeper": lambda _: Kernel.current.start_keeper()},
+    plans: {"os": OS},
+    runtime: {"_log": QUIET},
+    session: {
+        "os": OS,
+        "time": TIME,
+        "asyncio": ASYNCIO,
+        "Inventory": Inventory,
+        "Bundles": nothing,
+        "Locker": lambda *_: Module(path=b"/locker", take=list, confirm=nothing),
+        "Datasets": lambda held, _: Module(held=held),
+        "Streams": lambda *_: Module(wake=nothing),
+        "topology": Module(is_declared=yes, private_key=yes),
+        "machine": Module(
+            address_towards=None,
+            network_variables=lambda _: {},
+            busy_ports=lambda ports: Kernel.current.busy_ports(ports),
+        ),
+    },
+}
+
+
+@contextmanager
+def simulated():
+    with ExitStack() as stack:
+        for module, names in REPLACED.items():
+            stack.enter_context(patch.multiple(module, **names))
+        yield

@@ -1,0 +1,70 @@
+"""The promises hold under any faults, and the simulator notices when a safeguard is taken away."""
+
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from covey_node.journal import Journal
+from covey_services.device_scheduler.fleet import Fleet
+from covey_services.fold import Fence
+from covey_services.inbox import Inbox
+from covey_services.process_manager.core import ProcessManager
+from tests.simulation.nemesis import FAULTS
+from tests.simulation.world import Failure, simulate
+
+SEEDS = range(300)
+
+PLANTED = {
+    "no fencing": (Fence, "admits", lambda *_: True, "twice|differs from the fold"),
+    "no launch journal": (Journal, "write", lambda *_: None, "started twice|live holders"),
+    "no memory of commands": (Inbox, "_remember", lambda *_: None, "answered twice"),
+    "no record of what is granted": (Fleet, "hold", lambda *_: None, "granted twice"),
+    "reports ignored": (ProcessManager, "_sync", lambda *_: (), "long after the last fault"),
+}
+
+
+def run(seeds):
+    tally = Counter()
+    with closing(simulate(seeds)) as outcomes:
+        for outcome in outcomes:
+            if isinstance(outcome, Failure):
+                raise outcome
+            tally += outcome.tally
+    return tally
+
+
+def test_every_promise_holds_in_every_seed():
+    tally = run(SEEDS)
+    outcomes = "job.succeeded", "job.failed", "job.cancelled"
+    for happening in (*FAULTS, *outcomes, "comparisons", "starts from a snapshot"):
+        assert tally[happening] >= 30, f"the seeds hardly cover {happening}"
+
+
+@pytest.mark.parametrize("bug", PLANTED)
+def test_a_planted_bug_is_caught(bug, monkeypatch):
+    owner, method, broken, symptom = PLANTED[bug]
+    monkeypatch.setattr(owner, method, broken)
+    with pytest.raises(Failure) as caught:
+        run(SEEDS)
+    assert re.search(symptom, caught.value.problem)
+    assert f"python -m tests.simulation {caught.value.seed}" in str(caught.value)
+
+
+def test_a_seed_tells_the_same_story_alone_and_after_others():
+    *_, world = simulate(range(4))
+    alone = subprocess.run(
+        [sys.executable, "-m", "tests.simulation", "3"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": "random"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "FAULT" in alone.stdout
+    assert alone.stdout.startswith(f"{world.story}\n")
