@@ -177,12 +177,16 @@ def test_no_two_tasks_share_a_gpu_and_none_runs_twice_when_the_runtime_is_killed
     node.kill()
     node.wait()
     assert len(numbers(tmp_path / "ran")) < 600
-    fresh.start_node("box", *options)
+    node = fresh.start_node("box", *options)
     out, err = run.communicate(timeout=120)
     assert run.returncode == 0, err
     assert numbers(tmp_path / "ran") == list(range(600))
     with covey.connect(fresh.url) as client:
-        tasks = client.job(client.jobs()[-1].job).tasks()
-        held = [f"[{task.task}] gpu{task.devices[0].id}" for task in tasks]
+        job = client.job(client.jobs()[-1].job)
+        held = [f"[{task.task}] gpu{task.devices[0].id}" for task in job.tasks()]
     assert sorted(out.splitlines()) == sorted(held)
     assert {line[-1] for line in held} == set("012")
+
+    node.kill()
+    unread = fresh.covey("logs", job.id)
+    assert (unread.stdout, unread.stderr.count("is not connected")) == ("", 1)
