@@ -1,16 +1,16 @@
 """Device files: devices of any type, declared in TOML."""
 
 import re
-import tomllib
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from covey_node.devices.survey import CUDA_VISIBLE, Survey
 from covey_schemas.base import NAME_RULE, Input, Label, Variable, check, is_name
 from covey_schemas.errors import UsageError
 from covey_schemas.nodes import Device
 from covey_schemas.resources import GPU
+from covey_schemas.toml_files import read_toml
 from covey_schemas.units import Memory, mebibytes, plural
 from covey_schemas.validation import convert
 
@@ -53,7 +53,7 @@ class _Table(Input, frozen=True):
 def load(path: Path) -> dict[str, Declared]:
     """The devices in a file, by type."""
     declared: dict[str, Declared] = {}
-    for name, table in _read(path).items():
+    for name, table in read_toml(path, "device file", VERSION, MOST_BYTES).items():
         kind = name.lower() if name.lower() == GPU else name
         try:
             if not isinstance(table, dict):
@@ -70,29 +70,6 @@ def load(path: Path) -> dict[str, Declared]:
     if not declared:
         raise UsageError(f"{path} declares nothing. Add a table such as [gpu], with `devices`.")
     return declared
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise UsageError(f"{path} is over {MOST_BYTES:,} bytes. Is it a device file?")
-        tables = tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"cannot read the device file {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
-    version = tables.pop("version", VERSION)
-    if type(version) is not int or version < 1:
-        raise UsageError(f"{path}: version: {version!r:.50} is no version. Write version = 1.")
-    if version > VERSION:
-        raise UsageError(
-            f"{path} has version {version}, and this covey reads up to {VERSION}. Upgrade covey."
-        )
-    return tables
 
 
 def _declare(kind: str, table: _Table) -> Declared:
