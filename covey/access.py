@@ -45,6 +45,14 @@ def own_address() -> str | None:
     return state.plan.listen.address if state and state.plan.listen else None
 
 
+def is_supervised() -> bool:
+    """Whether the selected broker is the embedded one, and is restarted if it has died."""
+    state = None if is_remote() else read_state(home())
+    if state is None or state.plan.broker or not (home() / "ready").exists():
+        return False
+    return state.supervisor.is_running()
+
+
 def broker_url() -> str:
     """One AMQP URL, or several joined by commas. It holds a password, so never print it."""
     if token := selected_token():

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import typer
 
+from covey import access
 from covey.cli.progress import progress
 from covey.cli.summaries import describe_detach
 from covey.cli.text import remark
@@ -17,12 +18,22 @@ T = TypeVar("T")
 
 def connected(body: Callable[[AsyncCluster], Awaitable[T]]) -> T:
     async def run() -> T:
-        async with AsyncCluster() as cluster:
-            cluster.link.announce = remark
-            cluster.meter = progress
+        cluster = AsyncCluster()
+        cluster.link.announce = remark
+        cluster.meter = progress
+        async with cluster:
             return await body(cluster)
 
     return asyncio.run(run())
+
+
+def settled_url() -> str:
+    """The broker's URL, after any restart of the local broker that is under way."""
+
+    async def url(cluster: AsyncCluster) -> str:
+        return cluster.link.url
+
+    return connected(url) if access.is_supervised() else access.broker_url()
 
 
 def detachable(job: str, body: Callable[[AsyncCluster], Awaitable[T]]) -> T:

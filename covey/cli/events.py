@@ -11,7 +11,7 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from covey import access
+from covey.cli.connecting import settled_url
 from covey.cli.parameters import AsJson, complete_job
 from covey.cli.progress import progress
 from covey.cli.text import remark
@@ -48,7 +48,7 @@ def events(
     if from_start + (since is not None) + (after is not None) > 1:
         raise UsageError("--from-start, --since and --after each name a start. Give one.")
     stream = read_events(
-        access.broker_url(),
+        settled_url(),
         from_start=from_start,
         since=None if since is None else read_moment(since),
         after=after,
@@ -82,7 +82,7 @@ def export(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write, or - for stdout.")],
 ) -> None:
     """Write the whole log to a file, which `covey replay` reads with no broker."""
-    url = access.broker_url()
+    url = settled_url()
     reader = LogReader(url)
 
     async def copy(out: BinaryIO) -> int:

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from covey import access
+from covey.cli.connecting import settled_url
 from covey.cli.events import replacing
 from covey.cli.listings import format_jobs, format_nodes, node_json
 from covey.cli.parameters import AsJson, complete_job
@@ -52,7 +52,7 @@ def replay(
     past = Past(until, observers + [timeline] * (trace is not None))
     with progress("replaying") as update:
         if file is None:
-            asyncio.run(sources.from_log(past, access.broker_url(), update))
+            asyncio.run(sources.from_log(past, settled_url(), update))
         else:
             sources.from_file(past, file, update, remark)
     _check_reach(past, until)

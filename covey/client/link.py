@@ -1,6 +1,8 @@
 """The client's connection, which can outwait a restart of any part of the cluster."""
 
+import asyncio
 import logging
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -14,6 +16,8 @@ T = TypeVar("T")
 
 _PATIENCE = 5.0
 _LONGEST_PATIENCE = 20.0
+_RESTART_SECONDS = 60.0
+_RETRY_SECONDS = 0.2
 
 
 class Link(Caller):
@@ -24,6 +28,27 @@ class Link(Caller):
         self._chosen = bool(url)
         self._silent: set[str] = set()
         self.announce: Callable[[str], None] = logging.getLogger("covey").warning
+
+    async def connect(self) -> None:
+        """Raises Unavailable at once, unless the local cluster is restarting its broker."""
+        deadline, announced = time.monotonic() + _RESTART_SECONDS, False
+        while True:
+            try:
+                await self.connection()
+                return
+            except Unavailable as error:
+                if self._chosen or isinstance(error, LoginRefused) or not access.is_supervised():
+                    raise
+                if time.monotonic() > deadline:
+                    raise Unavailable(
+                        f"the local broker has not come back in {_RESTART_SECONDS:g} s. "
+                        f"Its log is {access.home() / 'logs' / 'broker.log'}."
+                    ) from None
+            if not announced:
+                self.announce("the local broker is restarting; waiting for it")
+                announced = True
+            await asyncio.sleep(_RETRY_SECONDS)
+            self.url = access.broker_url()
 
     async def insist(self, query: Query[T]) -> T:
         """Ask until there is an answer. Gives up only if the local cluster was shut down."""
