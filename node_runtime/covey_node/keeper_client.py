@@ -74,10 +74,11 @@ class KeeperClient:
         started = False
         while (hello := await self._greet()) is None:
             code = self._child.poll() if self._child and started else 0
-            if code or time.monotonic() > deadline:
+            if (code or 0) > 0 or time.monotonic() > deadline:
                 raise CoveyError(f"node {self._folder.name} cannot start: {self._last_words()}")
             # A keeper exits with 0 if another, perhaps about to exit, still has the lock.
-            if code == 0:
+            # One that was killed as it started is replaced too.
+            if code is not None:
                 self._start_keeper()
                 started = True
             await asyncio.sleep(0.005)

@@ -120,3 +120,13 @@ def test_a_journal_of_a_later_format_is_left_alone(tmp_path):
     with pytest.raises(CoveyError, match="has format 2"):
         Journal(tmp_path)
     assert (tmp_path / "journal").read_text() == '{"format": 2}\n'
+
+
+async def test_a_keeper_that_is_killed_as_it_starts_is_replaced(bench):
+    await bench.kill_keeper()
+    first = bench.keeper._child
+    attaching = asyncio.ensure_future(bench.attach())
+    await bench.until(lambda: bench.keeper._child is not first)
+    bench.keeper._child.kill()
+    await attaching
+    assert (await bench.run("a", "exit 3")).exit_code == 3
