@@ -435,6 +435,16 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       subject: {}
+  event.process.stuck:
+    address: covey.evt.process.stuck.{subject}
+    messages:
+      event.process.stuck: {$ref: '#/components/messages/event.process.stuck'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
   event.process.noted:
     address: covey.evt.process.noted.{subject}
     messages:
@@ -920,6 +930,9 @@ operations:
   event.process.exited:
     action: send
     channel: {$ref: '#/channels/event.process.exited'}
+  event.process.stuck:
+    action: send
+    channel: {$ref: '#/channels/event.process.stuck'}
   event.process.noted:
     action: send
     channel: {$ref: '#/channels/event.process.noted'}
@@ -1859,6 +1872,24 @@ components:
           subject: {type: string, description: The last word of the routing key.}
           time: {type: string, format: date-time}
           data: {$ref: '#/components/schemas/ProcessesExited'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.stuck:
+      description: A process's tree has outlived SIGKILL. Repeated with each report, until its exit.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.stuck}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessStuck'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           epoch: {type: string, description: The instance of the service that wrote it.}
           sequence: {type: integer, description: Its number among that instance's messages.}
@@ -3421,6 +3452,15 @@ components:
           - {type: 'null'}
           default: null
       required: [id, exit_code, time]
+    ProcessStuck:
+      title: ProcessStuck
+      description: A process's tree has outlived SIGKILL. Repeated with each report, until its exit.
+      type: object
+      properties:
+        node: {type: string}
+        process: {type: string}
+        message: {type: string}
+      required: [node, process, message]
     ProcessNoted:
       title: ProcessNoted
       description: A process's latest word on `topic`. It replaces the job's earlier notes on that topic.

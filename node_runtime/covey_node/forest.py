@@ -138,6 +138,8 @@ class Forest:
             self._find_orphans()
             for tree in overdue:
                 tree.kill(now)
+                if tree.stuck and not tree.entry.stuck:
+                    tree.entry.stuck, self.news[tree.entry.id] = True, tree.entry
         if now >= self._next_round:
             self._make_round(now)
         due = min((tree.kill_at for tree in self._ending), default=math.inf)

@@ -65,6 +65,8 @@ class Entry(Struct, omit_defaults=True, gc=False):
     written: list[str] = []
     """The streams that had output in the node's own files at its end."""
     lane: str | None = None
+    stuck: bool = False
+    """The tree has outlived SIGKILL."""
     end: End | None = None
     logged: bool = False
     """The broker has confirmed the news of its end."""

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from covey_bus import node_link, publishing, topology
 from covey_bus.connection import Connection
-from covey_node import machine
+from covey_node import machine, stuck
 from covey_node.bundles import Bundles
 from covey_node.datasets import Datasets
 from covey_node.devices.device_file import Declared
@@ -155,9 +155,13 @@ class Node:
                 self._announce(connection, NodeLeft(self._name), self._name)
             elif self._report_due:
                 self._report_due = False
+                unkillable = [entry for entry in self._live_entries() if entry.stuck]
+                for entry in unkillable:
+                    news = stuck.news(self._name, entry)
+                    self._announce(connection, news, entry.job or self._name, entry.cause)
                 report = replace(
                     self._offer,
-                    devices=self.inventory.devices,
+                    devices=stuck.withhold(self.inventory.devices, unkillable),
                     links=self.inventory.links,
                     datasets=self.datasets.held,
                     processes=sorted(self.launches.live),
@@ -191,10 +195,14 @@ class Node:
             self.inventory.release(entry.id)
         self._outbox.add(entry)
         self._streams.wake(entry.id)
+        self._report_due |= entry.stuck
         self._due.set()
 
+    def _live_entries(self) -> list[Entry]:
+        return list(filter(None, map(self.keeper.entries.get, sorted(self.keeper.live))))
+
     def _held_gpus(self) -> set[str]:
-        entries = filter(None, map(self.keeper.entries.get, self.keeper.live))
+        entries = self._live_entries()
         return {name for entry in entries for kind, name, _ in entry.devices if kind == GPU}
 
     def _obey(self, connection: Connection, key: bytes, order: Order) -> None:

@@ -10,6 +10,8 @@ from covey_node.cgroups import Group
 from covey_node.keeper_protocol import End, Entry
 
 _KILL_AGAIN_SECONDS = 0.1
+_KILLS_UNTIL_STUCK = 50
+_KILL_STUCK_SECONDS = 1.0
 
 
 class Tree:
@@ -30,11 +32,17 @@ class Tree:
         self.kill_at = math.inf
         self.signalled: set[tuple[int, int]] = set()
         """The pid and birth of each process that has had the stop signal."""
+        self._kills = 0
         self._verdict: tuple[str, str | None] = ("exit", None)
 
     @property
     def stopping(self) -> bool:
         return self.kill_at != math.inf
+
+    @property
+    def stuck(self) -> bool:
+        """Whether some seconds of SIGKILL have not ended it."""
+        return self._kills > _KILLS_UNTIL_STUCK
 
     def members(self) -> list[procfs.Process]:
         main = [self.entry.pid] if self.end is None and self.entry.pid else []
@@ -59,7 +67,8 @@ class Tree:
 
     def kill(self, now: float) -> None:
         """Send SIGKILL, and plan to again, for members that were being forked meanwhile."""
-        self.kill_at = now + _KILL_AGAIN_SECONDS
+        self._kills += 1
+        self.kill_at = now + (_KILL_STUCK_SECONDS if self.stuck else _KILL_AGAIN_SECONDS)
         members = self.members()
         if self.group is not None:
             self.group.kill()

@@ -29,6 +29,7 @@ NODE_EVENTS = frozenset(
         nodes.NodeLeft,
         processes.ProcessesStarted,
         processes.ProcessesExited,
+        processes.ProcessStuck,
         notes.ProcessNoted,
         ports.PortsProbed,
     )

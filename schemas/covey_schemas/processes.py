@@ -215,6 +215,15 @@ class ProcessesExited(Event, frozen=True):
     processes: list[Exit]
 
 
+class ProcessStuck(Event, frozen=True):
+    """A process's tree has outlived SIGKILL. Repeated with each report, until its exit."""
+
+    TYPE: ClassVar = "process.stuck"
+    node: str
+    process: str
+    message: str
+
+
 class Launch(Order, frozen=True):
     """Start each process, unless its id is known: then tell its start or end again.
 

@@ -37,6 +37,7 @@ from covey_schemas.processes import (
     ProcessesExited,
     ProcessesLost,
     ProcessesStarted,
+    ProcessStuck,
     StartProcesses,
     StopProcesses,
 )
@@ -288,6 +289,15 @@ class JobHistory(Core):
             if attempt and (rank := _rank(attempt, start.id, data.node)) is not None:
                 attempt.pids[rank] = start.pid
 
+    @folds(ProcessStuck)
+    def _process_stuck(self, data: ProcessStuck, fact: Fact) -> None:
+        job = self.state.jobs.get(fact.subject)
+        if job is None or not data.process.startswith(job.nonce):
+            return
+        if job.array is not None or job.attempt_of(data.process) is job.attempts[-1]:
+            job.revision += 1
+            job.attempts[-1].stuck[data.process] = data.message
+
     @folds(ProcessesExited)
     def _processes_exited(self, data: ProcessesExited, fact: Fact) -> None:
         self._ends(fact.subject, data.node, data.processes, fact)
@@ -300,6 +310,9 @@ class JobHistory(Core):
             self._ends(fact.subject, node, ends, fact)
 
     def _ends(self, name: str | None, node: str, ends: list[Exit], fact: Fact) -> None:
+        if (job := self.state.jobs.get(name or "")) and (stuck := job.attempts[-1].stuck):
+            for end in ends:
+                stuck.pop(end.id, None)
         if ends and (found := self._array(name, ends[0].id, fact.id)):
             arrays.ended(*found, self.paces.get(found[0].id), node, ends)
             return

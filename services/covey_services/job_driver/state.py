@@ -44,6 +44,8 @@ class Attempt(Struct, omit_defaults=True):
     pids: dict[int, int] = {}
     exits: dict[int, Exit] = {}
     first_failed: int | None = None
+    stuck: dict[str, str] = {}
+    """What nodes say of processes that have outlived SIGKILL, by id."""
     news: str | None = None
     """The id of the latest of those events, which is the cause of the driver's next step."""
 

@@ -90,6 +90,9 @@ def listing(query: ListJobs, jobs: dict[str, Job]) -> list[JobView]:
 def _phase(job: Job, attempt: Attempt, jobs: dict[str, Job]) -> tuple[str, Reason | None]:
     if job.outcome is not None:
         return "ended", job.outcome.reason
+    if attempt.stuck:
+        phase = "running" if attempt.stopping is None else "stopping"
+        return phase, Reason("stuck", next(iter(attempt.stuck.values())))
     if attempt.stopping is not None:
         return "stopping", attempt.stopping
     if attempt.started is not None:
