@@ -149,7 +149,7 @@ class Caller:
                         if isinstance(error, Refused) and error.code == _FORBIDDEN:
                             raise CoveyError(
                                 f"these credentials may not send {data.TYPE}. "
-                                "Use a token with a greater role."
+                                "Use a token from `covey token --role submit`."
                             ) from None
                         trouble = error
                     if isinstance(data, Command) and trouble is None:

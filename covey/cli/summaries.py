@@ -53,7 +53,8 @@ def _some(names: list[str], count: int) -> str:
 
 def describe_retry(job: str, earlier: AttemptView) -> str:
     cause = earlier.reason.message.rstrip(".")
-    return f"job {job}: attempt {earlier.attempt} failed: {cause}. Retrying."
+    verb = "was stopped" if earlier.reason.code == "data_moved" else "failed"
+    return f"job {job}: attempt {earlier.attempt} {verb}: {cause}. Retrying."
 
 
 def describe_counts(array: ArrayView) -> str:

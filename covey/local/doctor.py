@@ -130,7 +130,7 @@ def _cluster(url: str) -> Iterator[Check]:
     if not ready:
         yield Check("nodes", "warn", "none is ready, so jobs wait", "Start one with `covey node`.")
     elif lost:
-        remedy = "Run `covey node` on each of them again."
+        remedy = "Run `covey node` on each of them again, with a new token if one was revoked."
         yield Check("nodes", "warn", f"{len(ready)} ready; lost: {', '.join(lost)}", remedy)
     else:
         yield Check("nodes", "ok", f"{len(ready)} ready")
