@@ -49,7 +49,6 @@ def test_the_updater_dies_and_each_result_arrives_once(client, tmp_path):
     handle = job(update=Mortal(range(200)), result_handler=handler, transport="tcp").submit(client)
     assert list(handle.results()) == handler.read() == list(range(0, 400, 2))
     assert handle.wait().attempt == 3
-    assert b"resuming after round 4" in b"".join(one.data for one in handle.job.logs(attempt=2))
 
 
 def test_dying_inside_the_handler_repeats_only_that_result(client, tmp_path):
@@ -67,13 +66,15 @@ def test_dying_inside_the_handler_repeats_only_that_result(client, tmp_path):
 def test_kmeans_is_unchanged_by_killing_a_mapper_and_the_updater(client, tmp_path):
     points, start, expected = parts.digits()
     dataset = np.array_split(points, 7)
-    handle = parts.kmeans(dataset, parts.PausingRecentre(start, tmp_path), mappers=3).submit(client)
+    update = parts.PausingRecentre(start, tmp_path)
+    handle = parts.kmeans(dataset, update, mappers=3, checkpoint_interval=0).submit(client)
     for number, rank in ((1, 2), (2, 0)):
         wait_for((tmp_path / f"paused-{number}").exists)
         os.kill(wait_for(lambda: handle.job.view().processes[rank].pid), signal.SIGKILL)  # noqa: B023
     results = list(handle.results())
     assert parts.bits(results) == parts.bits(parts.kmeans(dataset, Recentre(start)).run_local())
     assert np.abs(results[-1][1] - expected).max() < 1e-6 and handle.wait().attempt == 3
+    assert b"resuming after round 5" in b"".join(one.data for one in handle.job.logs(attempt=3))
 
 
 class Dividing(Echo):
@@ -170,7 +171,8 @@ def test_a_named_data_set_survives_a_node_but_not_a_change(fresh, tmp_path):
         nodes[name] = fresh.start_node(name, "--dataset", f"d={tmp_path / name}")
     with covey.connect(fresh.url) as client:
         update = Send([1, gate, never])
-        handle = job(dataset=imru.Dataset("d"), map=Reading, update=update).submit(client)
+        named = job(dataset=imru.Dataset("d"), map=Reading, update=update, checkpoint_interval=0)
+        handle = named.submit(client)
         wait_for(gate.with_suffix(".reached").exists)
         lost = handle.job.view().processes[0].node
         nodes.pop(lost).terminate()

@@ -120,7 +120,7 @@ def test_values_kept_from_earlier_rounds_stay_as_they_were(client):
 
 def test_results_stream_and_another_process_reads_them_later(cluster, client, tmp_path):
     gate = tmp_path / "gate"
-    handle = job(map=Gated, update=Send([1, 2, gate, 4])).submit(client)
+    handle = job(map=Gated, update=Send([1, 2, gate, 4]), checkpoint_interval=0).submit(client)
     results = handle.results()
     assert [next(results), next(results)] == [2, 4] and handle.job.view().state == "running"
     gate.touch()
