@@ -65,9 +65,8 @@ def _update(job: Job, shipment: Shipment, told: Manifest, locker: LockerClient) 
 
 
 def _map(job: Job, shipment: Shipment, told: Manifest, locker: LockerClient) -> None:
-    paths = {
-        os.path.basename(path): path for path in os.environ["COVEY_PARTITIONS"].split(",") if path
-    }
+    own = filter(None, os.environ["COVEY_PARTITIONS"].split(","))
+    paths = {os.path.relpath(path, os.environ["COVEY_DATASET_DIR"]): path for path in own}
     network = _join(job, told, list(paths))
     data: list[tuple[int, Any]]
     if shipment.shares:

@@ -165,9 +165,9 @@ def test_a_named_data_set_survives_a_node_but_not_a_change(fresh, tmp_path):
 
     nodes, gate, never = {}, tmp_path / "gate", tmp_path / "never"
     for name in "ab":
-        (tmp_path / name).mkdir()
-        for partition in "xyz":
-            (tmp_path / name / partition).write_text(partition)
+        for folder in "xyz":
+            (tmp_path / name / folder).mkdir(parents=True)
+            (tmp_path / name / folder / "part").write_text(folder)
         nodes[name] = fresh.start_node(name, "--dataset", f"d={tmp_path / name}")
     with covey.connect(fresh.url) as client:
         update = Send([1, gate, never])
@@ -180,6 +180,6 @@ def test_a_named_data_set_survives_a_node_but_not_a_change(fresh, tmp_path):
         gate.touch()
         results = handle.results()
         assert next(results) == next(results) == [(0, "x"), (1, "y"), (2, "z")]
-        (tmp_path / next(iter(nodes)) / "y").unlink()
-        with pytest.raises(imru.JobFailed, match=r"1 partition gone \('y'\)"):
+        (tmp_path / next(iter(nodes)) / "y" / "part").unlink()
+        with pytest.raises(imru.JobFailed, match=r"1 partition gone \('y/part'\)"):
             next(results)

@@ -98,6 +98,7 @@ def start_command(job: Job, attempt: Attempt, now: float) -> StartProcesses:
         }
         if part.node is not None and (resolved := attempt.resolved) is not None:
             folder = resolved.folders[part.node].rstrip("/")
+            env["COVEY_DATASET_DIR"] = folder or "/"
             env["COVEY_PARTITIONS"] = ",".join(
                 f"{folder}/{n}" for n in resolved.partitions[part.node]
             )
