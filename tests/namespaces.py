@@ -17,18 +17,20 @@ INTERFACE = "lan0"
 class Namespace:
     """Its own network, host name and mounts. `enter` goes before a command that is to run in it."""
 
-    def __init__(self):
+    def __init__(self, network=True):
+        kinds = ["--net"] * network + ["--uts", "--mount"]
         self._holder = subprocess.Popen(
-            ["unshare", "--net", "--uts", "--mount", "sh", "-c", "echo ready; exec cat"],
+            ["unshare", *kinds, "sh", "-c", "echo ready; exec cat"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
         assert self._holder.stdout.readline() == b"ready\n", "cannot make a namespace"
         self.pid = self._holder.pid
-        self._nsenter = ["nsenter", f"--target={self.pid}", "--net", "--uts", "--mount"]
+        self._nsenter = ["nsenter", f"--target={self.pid}", *kinds]
         # The shell puts back the directory, which entering a mount namespace resets.
         self.enter = ["sh", "-c", f'exec {" ".join(self._nsenter)} env -C "$PWD" "$@"', "sh"]
-        self.run("ip", "link", "set", "lo", "up")
+        if network:
+            self.run("ip", "link", "set", "lo", "up")
 
     def run(self, *command):
         done = subprocess.run([*self.enter, *map(str, command)], capture_output=True, text=True)
@@ -45,7 +47,7 @@ class Host(Cluster):
     def __init__(self, name, address, folder, namespace, switch):
         super().__init__(folder / "home")
         self.name, self.address, self.folder = name, address, folder
-        self.run, self._switch = namespace.run, switch
+        self.pid, self.run, self._switch = namespace.pid, namespace.run, switch
         self.program = [*namespace.enter, *self.program]
         self.env = {k: v for k, v in self.env.items() if not k.lower().endswith("_proxy")}
         folder.mkdir()

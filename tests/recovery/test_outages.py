@@ -1,0 +1,107 @@
+"""Parts of a cluster that go away, are cut off, or fall silent."""
+
+import os
+import signal
+
+import covey
+from tests.harness import Cluster, is_running, wait_for
+from tests.proxy import Proxy
+from tests.recovery.jobs import Held, count
+
+COUNT = "i=0; until [ -e stop ]; do i=$((i+1)); echo $i; sleep 0.02; done; echo $i > last; exit 5"
+
+
+def start_through(cluster, url, start, *arguments):
+    direct, cluster.env["COVEY_URL"] = cluster.url, url
+    try:
+        return start(*arguments)
+    finally:
+        cluster.env["COVEY_URL"] = direct
+
+
+def test_a_job_that_exits_while_no_service_runs_is_recorded_unprompted(fresh, tmp_path):
+    fresh.start_node("a", "--cpus", 2)
+    with covey.connect(fresh.url) as client:
+        ending, lasting = Held(client, tmp_path), Held(client, tmp_path)
+        client.submit("touch ran", cwd=tmp_path)
+        fresh.services.kill()
+        fresh.services.wait()
+        ending.let_end()
+        wait_for(lambda: count(client, "process.exited") == 1)
+        fresh.start_service("all")
+        wait_for((tmp_path / "ran").exists, what="the queued job")
+        assert is_running(lasting.pid)
+        ending.check_ran_once()
+        lasting.check_ran_once()
+
+
+def test_a_brief_partition_kills_nothing_and_a_long_one_supersedes_the_attempt(blank, tmp_path):
+    blank.env["COVEY_NODE_TIMEOUT"] = "5"
+    blank.start_service("all")
+    blank.wait_for_services()
+    with Proxy(blank.url) as proxy, covey.connect(blank.url) as client:
+        start_through(blank, proxy.url, blank.start_node, "far", "--cpus", 3)
+        brief, survivor, finisher = (Held(client, tmp_path) for _ in range(3))
+        blank.start_node("near", "--cpus", 3)
+        proxy.refusing = True
+        proxy.cut()
+        wait_for(lambda: "cannot reach the broker" in blank.logs())
+        proxy.refusing = False
+        brief.check_ran_once()
+        assert count(client, "node.lost") == 0
+
+        old_survivor, old_finisher = survivor.pid, finisher.pid
+        proxy.refusing = True
+        proxy.cut()
+        wait_for(lambda: len(survivor.starts) == len(finisher.starts) == 2, what="new attempts")
+        os.kill(old_finisher, signal.SIGKILL)
+        assert is_running(old_survivor)
+        proxy.refusing = False
+        wait_for(lambda: not is_running(old_survivor), what="the old attempt's end")
+        wait_for(lambda: {node.state for node in client.devices().nodes} == {"ready"})
+        for held in (survivor, finisher):
+            assert held.job.view().state == "running"
+            held.let_end()
+            view = held.job.wait(60)
+            assert (view.state, view.attempt, view.processes[0].node) == ("succeeded", 2, "near")
+            assert [earlier.reason.code for earlier in view.earlier] == ["node_lost"]
+
+
+def test_every_part_notices_a_silent_connection_and_attached_output_has_no_gap(blank, tmp_path):
+    with Proxy(blank.url) as proxy:
+        blank.env["COVEY_URL"] = f"{proxy.url}?heartbeat=1"
+        blank.start_service("all")
+        blank.wait_for_services()
+        blank.start_node("a", "--cpus", 2)
+        run = blank.popen("run", "sh", "-c", COUNT, cwd=tmp_path)
+        assert run.stdout.readline() == "1\n"
+        proxy.silence()
+        assert blank.covey("run", "echo", "heard").stdout == "heard\n"
+        (tmp_path / "stop").touch()
+        rest = run.stdout.read().split()
+        assert run.wait(60) == 5
+        assert rest == [str(n) for n in range(2, int((tmp_path / "last").read_text()) + 1)]
+        assert blank.json("show", "1")["attempt"] == 1
+        assert blank.logs().count("lost the connection") >= 2
+
+
+def test_jobs_and_new_commands_ride_out_a_restart_of_the_broker(tmp_path):
+    with Cluster(tmp_path / "home") as cluster:
+        cluster.covey("up", "--cpus", 2)
+        with covey.connect(cluster.url) as client:
+            ending, lasting = Held(client, tmp_path), Held(client, tmp_path)
+            queued = client.submit("exit 4")
+            os.kill(cluster.pids()["broker"], signal.SIGKILL)
+            ending.let_end(3)
+            wait, jobs, events = (
+                cluster.popen(*command)
+                for command in (("wait", queued.id), ("jobs", "--json"), ("events",))
+            )
+            assert '"job.accepted"' in events.communicate()[0] and events.returncode == 0
+            assert f'"{lasting.job.id}"' in jobs.communicate()[0] and jobs.returncode == 0
+            said = wait.communicate()[1]
+            assert wait.returncode == 4
+            assert "broker is restarting" in said and "covey up" not in said
+            ending.check_ran_once(3)
+            lasting.check_ran_once()
+            assert count(client, "node.lost") == 0
