@@ -12,10 +12,16 @@ x-covey: &covey
   init: true
   restart: unless-stopped
   environment:
-    COVEY_URL: amqp://covey:${COVEY_PASSWORD:?set COVEY_PASSWORD to letters and digits}@rabbitmq:5672/%2F
+    # Only the profile `cluster` has a cookie.
+    COVEY_URL: "amqp://covey:${COVEY_PASSWORD:?set COVEY_PASSWORD to letters and digits}@rabbitmq:5672/%2F\
+      ${COVEY_COOKIE:+,amqp://covey:${COVEY_PASSWORD}@rabbitmq-2:5672/%2F}\
+      ${COVEY_COOKIE:+,amqp://covey:${COVEY_PASSWORD}@rabbitmq-3:5672/%2F}"
   depends_on:
     rabbitmq:
       condition: service_healthy
+    # A stream gets replicas only on the members that there are when it is made.
+    rabbitmq-2: {condition: service_healthy, required: false}
+    rabbitmq-3: {condition: service_healthy, required: false}
 
 x-node: &node
   <<: *covey
@@ -29,7 +35,7 @@ x-health: &health
   start_period: 60s
 
 services:
-  rabbitmq:
+  rabbitmq: &rabbitmq
     image: rabbitmq:4.2
     # RabbitMQ files its data under the host name.
     hostname: rabbitmq
@@ -37,6 +43,7 @@ services:
     environment:
       RABBITMQ_DEFAULT_USER: covey
       RABBITMQ_DEFAULT_PASS: ${COVEY_PASSWORD:?set COVEY_PASSWORD to letters and digits}
+      RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: ${COVEY_COOKIE:+-setcookie ${COVEY_COOKIE}}
     ports:
       # These have no TLS, so they stay on loopback.
       - 127.0.0.1:${COVEY_AMQP_PORT:-5672}:5672
@@ -49,6 +56,32 @@ services:
       <<: *health
       # Run as root before the broker's first start, a RabbitMQ tool would leave an unreadable cookie.
       test: [CMD, bash, -c, ": > /dev/tcp/127.0.0.1/5672"]
+
+  rabbitmq-2:
+    <<: *rabbitmq
+    profiles: [cluster]
+    hostname: rabbitmq-2
+    ports: []
+    depends_on:
+      rabbitmq: {condition: service_healthy}
+    volumes:
+      - rabbitmq-2:/var/lib/rabbitmq
+      - ./rabbitmq.conf:/etc/rabbitmq/conf.d/20-covey.conf:ro
+      - ./cluster.conf:/etc/rabbitmq/conf.d/30-cluster.conf:ro
+      - ./enabled_plugins:/etc/rabbitmq/enabled_plugins:ro
+
+  rabbitmq-3:
+    <<: *rabbitmq
+    profiles: [cluster]
+    hostname: rabbitmq-3
+    ports: []
+    depends_on:
+      rabbitmq: {condition: service_healthy}
+    volumes:
+      - rabbitmq-3:/var/lib/rabbitmq
+      - ./rabbitmq.conf:/etc/rabbitmq/conf.d/20-covey.conf:ro
+      - ./cluster.conf:/etc/rabbitmq/conf.d/30-cluster.conf:ro
+      - ./enabled_plugins:/etc/rabbitmq/enabled_plugins:ro
 
   job-driver:
     <<: *covey
@@ -112,6 +145,8 @@ services:
 
 volumes:
   rabbitmq:
+  rabbitmq-2:
+  rabbitmq-3:
   node-1:
   node-2:
   node-gpu:

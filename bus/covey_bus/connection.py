@@ -5,10 +5,12 @@ publish all end the same way: `lost` is set, and the owner starts again with a n
 """
 
 import asyncio
+import re
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pika
 from msgspec import Struct
@@ -32,6 +34,10 @@ _MQTT_REPLY = "x-reply-to-topic"
 _LONGEST_CORRELATION = 65535
 _GUARDED_EXCHANGES = (keys.EXCHANGE, keys.STOCK_MQTT_EXCHANGE, "")
 _DEAD_LETTER = "x-first-death-reason"
+_OUT_OF_REACH = re.compile("is down or inaccessible|due to timeout|has crashed|is stopped")
+
+_last_trouble: dict[str, float] = {}
+"""By URL. A broker node can take logins and still be useless: cut off, or without a replica."""
 
 tolerate_deep_headers()
 
@@ -92,17 +98,25 @@ class Connection:
         self._closed: asyncio.Future[None] = self._loop.create_future()
         self._published = 0
         self._confirming = False
-        self._unconfirmed: dict[int, None] = {}
+        self._unconfirmed: dict[int, bool] = {}
+        """By number: whether the broker's refusal of it would mean that it is lost."""
+        self._claimed: dict[str, str] = {}
+        self._brokers = 1
         self._waiters: deque[tuple[int, asyncio.Future[None]]] = deque()
+        self._url = ""
         self._link: AsyncioConnection
         self._channel: Channel
 
     @classmethod
     async def open(cls, url: str, name: str, *, confirm: bool = False) -> Self:
-        """Connect to the first of the comma-separated URLs that answers, or raise Unavailable."""
+        """Connect to the first of the comma-separated URLs that answers, or raise Unavailable.
+
+        Those that have failed this process come last, in the order of their failures.
+        """
         failures = []
-        for one in split(url):
+        for one in sorted(split(url), key=lambda one: _last_trouble.get(one, 0)):
             self = cls()
+            self._url, self._brokers = one, len(split(url))
             try:
                 await self._connect(one, name, confirm)
             except Unavailable as error:
@@ -158,7 +172,7 @@ class Connection:
     async def close(self) -> None:
         """Close politely if the broker answers at once, and drop the socket if not."""
         healthy = not self.lost.done() and self.blocked is None
-        self._lose(Unavailable("the connection was closed"))
+        _resolve(self.lost, Unavailable("the connection was closed"))
         try:
             if healthy and self._link.is_open:
                 self._link.close()
@@ -175,6 +189,8 @@ class Connection:
             self._link.close()
 
     def _lose(self, reason: Unavailable) -> None:
+        if not self.lost.done():
+            _last_trouble[self._url] = time.monotonic()
         _resolve(self.lost, reason)
 
     def _channel_closed(self, _: object, error: Exception) -> None:
@@ -227,13 +243,52 @@ class Connection:
             return 0
         if not isinstance(error, ChannelClosedByBroker):
             raise await asyncio.shield(self.lost)
-        if error.reply_code not in expected:
+        # A stream that is between leaders is "not found" too, but must not pass for missing.
+        out_of_reach = options.get("passive") and _OUT_OF_REACH.search(error.reply_text)
+        if error.reply_code not in expected or out_of_reach:
             raise Refused(error.reply_code, error.reply_text)
         return error.reply_code
 
     async def claim(self, queue: str, arguments: dict[str, Any] | None = None) -> bool:
         """Take an exclusive queue, which lasts as long as this connection. False if it is held."""
-        return not await self._try_declare(queue, exclusive=True, arguments=arguments)
+        name = await self._vacancy(queue) if self._brokers > 1 else queue
+        if name is None or await self._try_declare(name, exclusive=True, arguments=arguments):
+            return False
+        self._claimed[queue] = name
+        return True
+
+    async def _vacancy(self, queue: str) -> str | None:
+        """The first free one of a queue's name and its spare names, unless one has a live holder.
+
+        A dead broker node's exclusive queues stay locked until it returns, and none can be deleted.
+        """
+        free = None
+        for name in (queue, *(f"{queue}~{spare}" for spare in range(1, self._brokers))):
+            holder = await self._knock(name)
+            if holder == "live":
+                return None
+            if holder == "none":
+                free = free or name
+        return free
+
+    async def _knock(self, queue: str) -> Literal["none", "live", "dead"]:
+        """Send an empty message. A passive declaration would hang if the queue's node is dead."""
+        channel = await self._open_channel()
+        outcome = self._loop.create_future()
+
+        def confirmed(frame: Any) -> None:
+            _resolve(outcome, "live" if isinstance(frame.method, pika.spec.Basic.Ack) else "dead")
+
+        channel.add_on_close_callback(lambda *_: _resolve(outcome, "live"))
+        channel.add_on_return_callback(lambda *_: _resolve(outcome, "none"))
+        if channel.is_open:
+            await self._call(channel.confirm_delivery, confirmed)
+        if channel.is_open:
+            channel.basic_publish("", queue, b"", mandatory=True)
+        holder: Literal["none", "live", "dead"] = await self._until(outcome, _CALL_SECONDS)
+        if channel.is_open:
+            channel.close()
+        return holder
 
     async def exists(self, queue: str) -> bool:
         """Whether a queue or stream of that name is there."""
@@ -260,6 +315,7 @@ class Connection:
 
     async def bind(self, queue: str, pattern: str) -> None:
         """Route the keys that match `pattern` on covey's exchange to `queue`."""
+        queue = self._claimed.get(queue, queue)
         await self._call(self._channel.queue_bind, queue, keys.EXCHANGE, pattern)
 
     async def forward(self, source: str, pattern: str, destination: str) -> bool:
@@ -272,6 +328,7 @@ class Connection:
         def on_message(_: object, method: Any, properties: Any, body: bytes) -> None:
             self._deliver(deliver, method, properties, body)
 
+        queue = self._claimed.get(queue, queue)
         await self._call(self._channel.basic_consume, queue, on_message, auto_ack=True)
 
     async def read_stream(
@@ -375,7 +432,9 @@ class Connection:
         self._channel.basic_publish(exchange, key, body, properties, mandatory)
         if self._confirming:
             self._published += 1
-            self._unconfirmed[self._published] = None
+            # A cluster refuses whatever also matches a queue on a dead node, yet delivers it to
+            # the other queues. If the log lacks it after all, echoes and reports show that.
+            self._unconfirmed[self._published] = self._brokers == 1 or (persistent and not exchange)
 
     def _publish_apart(self, queue: str, body: bytes, properties: pika.BasicProperties) -> None:
         def send(channel: Channel) -> None:
@@ -396,12 +455,12 @@ class Connection:
 
     def _confirm(self, frame: Any) -> None:
         method, pending = frame.method, self._unconfirmed
-        if isinstance(method, pika.spec.Basic.Nack):
+        vital = pending.pop(method.delivery_tag, False)
+        while method.multiple and pending and (oldest := next(iter(pending))) < method.delivery_tag:
+            vital |= pending.pop(oldest)
+        if vital and isinstance(method, pika.spec.Basic.Nack):
             self._lose(Unavailable("the broker could not store a message"))
             return
-        pending.pop(method.delivery_tag, None)
-        while method.multiple and pending and (oldest := next(iter(pending))) < method.delivery_tag:
-            del pending[oldest]
         first_open = next(iter(pending), self._published + 1)
         while self._waiters and self._waiters[0][0] < first_open:
             _resolve(self._waiters.popleft()[1], None)

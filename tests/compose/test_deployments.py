@@ -158,3 +158,18 @@ def test_docker_compose_accepts_the_file_and_only_with_a_password():
     assert all(one["healthcheck"]["test"] for one in services.values())
     assert {port["host_ip"] for port in services["rabbitmq"]["ports"]} == {"127.0.0.1"}
     assert ":chosen@rabbitmq" in services["node-gpu"]["environment"]["COVEY_URL"]
+
+
+@pytest.mark.full
+def test_the_cluster_profile_gives_every_container_three_brokers():
+    command = [fetch_docker_compose(), "--env-file", os.devnull, "config", "--format", "json"]
+    env = {"COVEY_PASSWORD": "chosen", "COVEY_COOKIE": "shared", "COMPOSE_PROFILES": "cluster"}
+    services = json.loads(subprocess.check_output(command, cwd=COMPOSE, env=env))["services"]
+    brokers = ["rabbitmq", "rabbitmq-2", "rabbitmq-3"]
+    for name in brokers:
+        broker = services.pop(name)
+        assert broker["environment"]["RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS"] == "-setcookie shared"
+        assert f"rabbit@{broker['hostname']}\n" in (COMPOSE / "cluster.conf").read_text()
+    url = ",".join(f"amqp://covey:chosen@{name}:5672/%2F" for name in brokers)
+    assert {one["environment"]["COVEY_URL"] for one in services.values()} == {url}
+    assert all(sorted(one["depends_on"]) == brokers for one in services.values())
