@@ -132,7 +132,8 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
         yield "failed tasks", first_ranges(array.failed_tasks)
     else:
         yield "processes", view.replicas
-    yield "each with", _pairs({name: value for name, value in view.resources.items() if value})
+    if len({process.role for process in view.processes}) < 2:
+        yield "each with", _pairs({name: value for name, value in view.resources.items() if value})
     yield "priority", view.priority or None
     yield "labels", _pairs(view.labels)
     yield "submitted", format_time(view.submitted)

@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import msgspec
 
-from covey.imru import manifest
+from covey.imru import manifest, pickling
 from covey.imru.codecs import Codec, Form
 from covey.imru.manifest import Checkpoint
 from covey.imru.steps import NO_RESULT, Again, Done
@@ -99,7 +98,7 @@ class Checkpoints:
         state.step = step
         if step.result is not NO_RESULT:
             # It is pickled now, since the updater may change it in place later.
-            self._pending.append(cloudpickle.dumps(self._form.split(step.result), protocol=5))
+            self._pending.append(pickling.dumps(self._form.split(step.result)))
             self._pending_bytes += len(self._pending[-1])
         done, began = isinstance(step, Done), time.monotonic()
         # The first checkpoint fixes a named data set's partitions.
@@ -112,16 +111,9 @@ class Checkpoints:
     def _save(self, state: State, done: bool) -> list[bytes]:
         step = Again(state.step.input) if isinstance(state.step, Again) else Done()
         saved = State(None if done else state.updater, step, state.round, state.partitions)
-        try:
-            blob = self._locker.put(cloudpickle.dumps(saved, protocol=5))
-        except Exception as error:
-            error.add_note(
-                "while saving the updater. Its attributes are the checkpoint, so they must be "
-                "picklable. Leave others out with __getstate__."
-            )
-            raise
+        blob = self._locker.put(pickling.dump_updater(saved))
         results, self._pending = self._pending, []
-        batch = self._locker.put(cloudpickle.dumps((self._codec, results))) if results else None
+        batch = self._locker.put(pickling.dumps((self._codec, results))) if results else None
         checkpoint = Checkpoint(state.round, blob, self._released, len(results), batch, done)
         self._locker.note(manifest.CHECKPOINT, msgspec.to_builtins(checkpoint))
         self._released += len(results)

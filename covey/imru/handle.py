@@ -74,6 +74,8 @@ class Handle:
         """
         view = self._cluster.call(self._first_view)
         _check_readable(view)
+        if view.phase == "blocked" and view.reason is not None:
+            _log.warning("job %s waits: %s", self.id, view.reason.message)
         notes, due, is_ours, is_whole = Notes(), start, True, False
         types = ["job.*", ProcessNoted.TYPE, AllocationWaiting.TYPE]
         events = self._cluster.events(job=self.id, types=types, follow=view.state not in TERMINAL)
@@ -98,13 +100,31 @@ class Handle:
                     _log.warning("job %s waits: %s", self.id, data.reason.message)
                 elif isinstance(data, JobRetrying):
                     show(f"attempt {data.attempt}")
+                    if view.state not in TERMINAL:
+                        _log.warning("job %s restarts: %s", self.id, data.reason.message)
                 elif isinstance(data, JobEnded):
                     break
         view = self.job.wait()
         if view.state != "succeeded":
-            raise JobFailed(_explain(view, notes.latest.get(manifest.FAILURE, {})), view)
+            raise JobFailed(self._explain(view, notes.latest.get(manifest.FAILURE, {})), view)
         if not is_whole:
             raise CoveyError(f"the results of job {self.id} are no longer in the log.")
+
+    def _explain(self, view: JobView, failure: dict[str, Any]) -> str:
+        from covey.client.output import last_lines
+
+        if view.state == "cancelled":
+            return f"job {view.job} was cancelled."
+        said = f"job {view.job} failed in attempt {view.attempt}"
+        if view.reason is not None:
+            said += f": {view.reason.message}"
+        if failure.get("attempt") == view.attempt:
+            return f"{said}\n{failure['message']}"
+        if view.reason is not None and view.reason.code == "start_failed":
+            return f"{said}\nEvery node needs that Python with covey. Name another with `python=`."
+        first = view.failure
+        lines = self._cluster.call(lambda client: last_lines(client.link, first)) if first else []
+        return "\n".join([said, *lines, f"See `covey logs {view.job}`."])
 
     async def _first_view(self, client: "AsyncCluster") -> JobView:
         return (await client.job(self.id).watch()).view
@@ -150,19 +170,6 @@ def _check_readable(view: JobView) -> None:
             f"job {view.job} was submitted from {python}, and this is "
             f"{manifest.python_version()}. Read its results with {python}."
         )
-
-
-def _explain(view: JobView, failure: dict[str, Any]) -> str:
-    if view.state == "cancelled":
-        return f"job {view.job} was cancelled."
-    said = f"job {view.job} failed in attempt {view.attempt}"
-    if view.reason is not None:
-        said += f": {view.reason.message}"
-    if failure.get("attempt") == view.attempt:
-        return f"{said}\n{failure['message']}"
-    if view.reason is not None and view.reason.code == "start_failed":
-        return f"{said}\nEvery node needs that Python with covey. Name another with `python=`."
-    return f"{said}\nSee `covey logs {view.job}`."
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import copy
 import gc
 from typing import TYPE_CHECKING, Any
 
-from covey.imru import packets
+from covey.imru import packets, pickling
 from covey.imru.codecs import Form
 from covey.imru.mapping import Share, close
 from covey.imru.steps import NO_RESULT, Done, checked
@@ -19,6 +19,7 @@ def run_local(job: "Job") -> list[Any]:
     share, form = Share(job, len(data), enumerate(data)), Form(job.result_codec)
     updater, results = copy.deepcopy(job.update), []
     step = checked(updater.initialize())
+    pickling.dump_updater(updater)  # A cluster would, so fail where it would.
     while True:
         if step.result is not NO_RESULT:
             results.append(form.join(packets.unpack(_sent(form.split(step.result)))))

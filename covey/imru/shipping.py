@@ -6,12 +6,11 @@ import os
 import sys
 from typing import Any
 
-import cloudpickle
 import msgspec
 
 from covey.client.blocking import Cluster, connect
 from covey.client.cluster import AsyncCluster
-from covey.imru import manifest
+from covey.imru import manifest, pickling
 from covey.imru.datasets import Dataset, share
 from covey.imru.definition import Job
 from covey.imru.handle import Handle
@@ -101,7 +100,7 @@ def submit(job: Job, cluster: Cluster | None, options: dict[str, Any]) -> Handle
 
 def _pickled(field: str, value: object) -> bytes:
     try:
-        data: bytes = cloudpickle.dumps(value, protocol=5)
+        data = pickling.dumps(value)
     except Exception as error:
         raise UsageError(
             f"{field}: it cannot be sent to the cluster: {error}. Open files, locks and "

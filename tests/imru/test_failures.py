@@ -183,3 +183,22 @@ def test_a_named_data_set_survives_a_node_but_not_a_change(fresh, tmp_path):
         (tmp_path / next(iter(nodes)) / "y" / "part").unlink()
         with pytest.raises(imru.JobFailed, match=r"1 partition gone \('y/part'\)"):
             next(results)
+
+
+def test_a_traceback_from_shipped_code_names_its_file_and_line(client):
+    class Broken(Echo):
+        def map(self, value):
+            raise KeyError("the very line")
+
+    with pytest.raises(imru.JobFailed) as caught:
+        job(map=Broken).run(client)
+    assert f'File "{__file__}"' in str(caught.value)
+    assert 'raise KeyError("the very line")' in str(caught.value)
+
+
+def test_a_python_without_covey_is_named_as_the_cause(client, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nexec {sys.executable} -I -S "$@"\n')
+    python.chmod(0o755)
+    with pytest.raises(imru.JobFailed, match="No module named 'covey'"):
+        job(python=str(python), retries=0).run(client)

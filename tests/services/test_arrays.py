@@ -156,7 +156,7 @@ def test_tasks_retry_alone_the_job_fails_at_the_end_and_a_rerun_takes_only_the_r
 def test_it_stops_after_so_many_failures(story, nodes):
     story.join("a", cpus=1)
     job = story.submit(array="0-99", max_failures=2)
-    nodes.run(lambda spec: task(spec) % 2, seconds=5)
+    nodes.run(lambda spec: task(spec) % 2)
     assert story.job(job).reason.message.startswith(
         "2 of 100 tasks failed, and 96 were left undone"
     )

@@ -276,7 +276,7 @@ class DeviceScheduler(AllocationHistory):
             self._reason(ask, head if count else None),
             need,
             explanations.shortfalls(ask, self.fleet, held),
-            [self.state.allocations[one[3]].subject for one in ahead],
+            list({self.state.allocations[one[3]].subject: None for one in ahead}),
             count,
             explanations.remedy(not count, start_in, self.placer.has_room(ask)),
             list(subjects)[:_HOLDERS_NAMED],
