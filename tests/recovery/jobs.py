@@ -4,7 +4,9 @@ from tests.harness import wait_for
 
 HELD = (
     "echo $COVEY_ATTEMPT $$ >> $COVEY_JOB.starts; "
-    "until [ -e $COVEY_JOB.go ]; do sleep 0.05; done; exit $(cat $COVEY_JOB.go)"
+    # It ends with its keeper, so that a test which fails leaves nothing running.
+    "until [ -e $COVEY_JOB.go ]; do kill -0 $PPID || exit; sleep 0.05; done; "
+    "exit $(cat $COVEY_JOB.go)"
 )
 
 
