@@ -4,33 +4,24 @@ Decoding never raises. What a caller got wrong comes back as the rejection that 
 an event that this release cannot read comes back as None.
 """
 
-from collections.abc import Mapping
 from datetime import datetime
-from hashlib import blake2b
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
-from covey_schemas import keys, limits
-from covey_schemas.base import NAME_RULE, NODE, Command, Input, Order, Query, is_name
+from covey_schemas import keys
+from covey_schemas.base import NODE, Command, Order, Query
+from covey_schemas.calls import UNREADABLE, read_call
+from covey_schemas.calls import digest as digest
 from covey_schemas.catalog import COMMANDS, EVENTS, NODE_EVENTS, ORDERS, QUERIES
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, Message, Question, ReplyTo, Request
-from covey_schemas.errors import Code, Rejected, UsageError
+from covey_schemas.errors import Rejected
 from covey_schemas.nodes import Heartbeat
-from covey_schemas.validation import convert, nearest
 
 T = TypeVar("T")
-Sent = TypeVar("Sent", bound=Input)
-
-NO_ID = "unreadable-"
-"""Begins the id given to a command that has no usable one."""
-
 _SOURCE = "/covey/"
-_LONGEST_TOPIC = 256  # One more than a key can hold, so a cut topic gets no reply.
-_UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeDecodeError)
-_FIELDS = ("type", "id", "data", "reply_to")
 
 
 class Header(Struct, gc=False):
@@ -48,15 +39,7 @@ class Header(Struct, gc=False):
     sequence: int = 0
 
 
-class _Sender(Struct, gc=False):
-    """All that is read of a call that is too large."""
-
-    id: Any = None
-    reply_to: Any = None
-
-
 _encode = msgspec.json.Encoder().encode
-_canonical = msgspec.json.Encoder(order="sorted").encode
 _header = msgspec.json.Decoder(Header).decode
 _decoders: dict[Any, Any] = {}
 
@@ -67,11 +50,6 @@ def decode_data(data: Raw, kind: type[T]) -> T:
         decode = _decoders[kind] = msgspec.json.Decoder(kind).decode
     decoded: T = decode(data)
     return decoded
-
-
-def digest(content: bytes) -> str:
-    """A short, stable name for some bytes."""
-    return blake2b(content, digest_size=10).hexdigest()
 
 
 def service_ticket(command_id: str) -> str:
@@ -131,7 +109,7 @@ def decode(key: str, body: bytes, reply: ReplyTo | None = None) -> Message | Non
     if key.startswith(keys.EVENTS):
         try:
             header = _header(body)
-        except _UNREADABLE:
+        except UNREADABLE:
             return None
         return read_fact(header) if key == keys.event(header.type, header.subject or "") else None
     if not key.startswith(keys.COMMANDS):
@@ -140,7 +118,7 @@ def decode(key: str, body: bytes, reply: ReplyTo | None = None) -> Message | Non
     if key.count(".") == 4 and (request := _service_command(key, body)):
         return request
     kind = key.removeprefix(keys.COMMANDS)
-    call_id, ticket, data, topic = _read_call(kind, body, COMMANDS, "command")
+    call_id, ticket, data, topic = read_call(kind, body, COMMANDS, "command")
     return Request(call_id, kind, ticket, data, reply or topic)
 
 
@@ -148,7 +126,7 @@ def is_newer_event(key: str, body: bytes) -> bool:
     """Whether this is a proper event of a type that this release does not know."""
     try:
         header = _header(body)
-    except _UNREADABLE:
+    except UNREADABLE:
         return False
     return header.type not in EVENTS and key == keys.event(header.type, header.subject or "")
 
@@ -168,7 +146,7 @@ def read_fact(header: Header) -> Fact | None:
         return None
     try:
         data = decode_data(header.data, kind)
-    except _UNREADABLE:
+    except UNREADABLE:
         return None
     return Fact(
         header.id,
@@ -190,7 +168,7 @@ def read_service_command(header: Header) -> Request | None:
         return None
     try:
         data = decode_data(header.data, kind)
-    except _UNREADABLE:
+    except UNREADABLE:
         return None
     source = header.source.removeprefix(_SOURCE)
     return Request(
@@ -210,7 +188,7 @@ def read_service_command(header: Header) -> Request | None:
 def _service_command(key: str, body: bytes) -> Request | None:
     try:
         header = _header(body)
-    except _UNREADABLE:
+    except UNREADABLE:
         return None
     agrees = key == keys.command(header.type, header.subject)
     return read_service_command(header) if agrees else None
@@ -218,115 +196,8 @@ def _service_command(key: str, body: bytes) -> Request | None:
 
 def decode_question(kind: str, body: bytes, reply: ReplyTo | None) -> Question:
     """Read a query whose routing key names the type `kind`."""
-    call_id, _, data, topic = _read_call(kind, body, QUERIES, "query")
+    call_id, _, data, topic = read_call(kind, body, QUERIES, "query")
     return Question(call_id, kind, data, reply or topic)
-
-
-def _read_call(
-    kind: str, body: bytes, known: Mapping[str, type[Sent]], noun: str
-) -> tuple[str, str, Sent | CommandRejected, ReplyTo | None]:
-    """Check an outside program's call. Return its id, ticket, data or rejection, and `reply_to`."""
-    call_id = reply = None
-    content = body
-    data: Sent | CommandRejected
-    try:
-        fields = _parse(body, noun)
-        if isinstance(given := fields.get("id"), str) and is_name(given):
-            call_id = given
-        # Where the answer goes is no part of what the command is.
-        if isinstance(fields.get("reply_to"), str | None) and (to := fields.pop("reply_to", None)):
-            reply = ReplyTo(keys.topic_reply_to(keys.of_topic(to[:_LONGEST_TOPIC])))
-        if len(body) > limits.COMMAND_BYTES:
-            raise _too_large(body, noun)
-        if _too_deep(fields):
-            raise _nested(noun)
-        content = _canonical(fields)
-        data = _check(fields, call_id, kind, known, noun)
-    except Rejected as error:
-        data = CommandRejected(error.code, error.message)
-        # Sent again under the right key, the same body must not count as a repeat.
-        content = kind.encode() + content
-    ticket = digest(content)
-    return call_id or NO_ID + ticket, ticket, data, reply
-
-
-def _parse(body: bytes, noun: str) -> dict[str, Any]:
-    try:
-        if len(body) > limits.COMMAND_BYTES:
-            return msgspec.structs.asdict(decode_data(Raw(body), _Sender))
-        return msgspec.json.decode(body, type=dict[str, Any])
-    except _UNREADABLE as error:
-        if len(body) > limits.COMMAND_BYTES:
-            raise _too_large(body, noun) from None
-        if isinstance(error, RecursionError):
-            raise _nested(noun) from None
-        raise Rejected(
-            Code.MALFORMED,
-            f"the {noun} is not a JSON object ({str(error)[:100]}). "
-            'Send {"type": ..., "id": ..., "data": {...}} in UTF-8.',
-        ) from None
-
-
-def _too_large(body: bytes, noun: str) -> Rejected:
-    return Rejected(
-        Code.TOO_LARGE,
-        f"the {noun} has {len(body):,} bytes, and the limit is {limits.COMMAND_BYTES:,}. "
-        "Put large data in a file.",
-    )
-
-
-def _nested(noun: str) -> Rejected:
-    message = f"the {noun} nests more than {limits.NESTING} levels deep. Flatten it."
-    return Rejected(Code.MALFORMED, message)
-
-
-def _too_deep(value: object) -> bool:
-    level = [value]
-    for _ in range(limits.NESTING):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if isinstance(outer, dict) else outer)  # type: ignore[attr-defined]
-            if isinstance(inner, dict | list)
-        ]
-        if not level:
-            return False
-    return True
-
-
-def _check(
-    fields: dict[str, Any],
-    call_id: str | None,
-    kind: str,
-    known: Mapping[str, type[Sent]],
-    noun: str,
-) -> Sent:
-    named = fields.get("type")
-    if not isinstance(named, str):
-        raise Rejected(Code.MALFORMED, f"the {noun} has no `type`. Give it the type in its key.")
-    if call_id is None:
-        raise Rejected(Code.MALFORMED, f"the {noun} needs an `id`: a string of {NAME_RULE}.")
-    if named != kind:
-        raise Rejected(
-            Code.KEY_MISMATCH,
-            f"the routing key says `{kind}`, but the body says `{named[:64]}`. They must agree.",
-        )
-    if kind not in known and (kind in COMMANDS or kind in QUERIES):
-        other, key = (
-            ("query", keys.query(kind)) if kind in QUERIES else ("command", keys.command(kind))
-        )
-        raise Rejected(Code.UNKNOWN_TYPE, f"`{kind}` is a {other}. Send it to `{key}`.")
-    if kind not in known:
-        raise Rejected(Code.UNKNOWN_TYPE, f"there is no {noun} `{kind}`. {nearest(kind, known)}")
-    if "reply_to" in fields:
-        raise Rejected(Code.INVALID, 'reply_to: expected a topic, such as "covey/reply/me".')
-    for name in fields:
-        if name not in _FIELDS:
-            raise Rejected(Code.INVALID, f"unknown field `{name[:64]}`. {nearest(name, _FIELDS)}")
-    try:
-        return convert(fields.get("data", {}), known[kind])
-    except UsageError as error:
-        raise Rejected(Code.INVALID, f"{kind}: {error}") from None
 
 
 def decode_order(body: bytes) -> Order | None:
@@ -334,7 +205,7 @@ def decode_order(body: bytes) -> Order | None:
     try:
         header = _header(body)
         return decode_data(header.data, ORDERS[header.type])
-    except (*_UNREADABLE, KeyError):
+    except (*UNREADABLE, KeyError):
         return None
 
 
@@ -342,7 +213,7 @@ def decode_heartbeat(body: bytes) -> Heartbeat | None:
     """Read a node's heartbeat."""
     try:
         return decode_data(_header(body).data, Heartbeat)
-    except _UNREADABLE:
+    except UNREADABLE:
         return None
 
 

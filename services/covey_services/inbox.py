@@ -4,8 +4,9 @@ from collections import OrderedDict
 
 from msgspec import Struct, structs
 
-from covey_schemas import limits, wire
+from covey_schemas import limits
 from covey_schemas.base import JOB_DRIVER
+from covey_schemas.calls import NO_ID
 from covey_schemas.catalog import COMMANDS
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, ReplyTo, Request
@@ -47,7 +48,7 @@ class Inbox:
             others = [reply for reply in pending.replies if reply != request.reply]
             pending.replies = (others + replies)[-_MOST_REPLIES:]
             return None
-        if request.job is None and not request.id.startswith(wire.NO_ID):
+        if request.job is None and not request.id.startswith(NO_ID):
             seen = self.seen.get(request.id)
             if seen is None:
                 self._remember(request.id, Seen(request.ticket))
@@ -64,9 +65,7 @@ class Inbox:
         pending = self.pending.pop(answer.ticket or "", None)
         if pending is not None and (request := pending.request).job is None:
             seen = self.seen.get(request.id)
-            if not request.id.startswith(wire.NO_ID) and (
-                not seen or seen.ticket == request.ticket
-            ):
+            if not request.id.startswith(NO_ID) and (not seen or seen.ticket == request.ticket):
                 self._remember(request.id, Seen(request.ticket, answer))
         return pending
 
