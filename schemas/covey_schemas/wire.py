@@ -112,7 +112,7 @@ def decode(key: str, body: bytes, reply: ReplyTo | None = None) -> Message | Non
         except UNREADABLE:
             return None
         return read_fact(header) if key == keys.event(header.type, header.subject or "") else None
-    if not key.startswith(keys.COMMANDS):
+    if not f"{key}.".startswith(keys.COMMANDS):
         # A CC header can bring any message to the log, and not every broker checks its keys.
         return None
     if key.count(".") == 4 and (request := _service_command(key, body)):
