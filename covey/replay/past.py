@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import cast
 
-from msgspec import Struct, structs
+import msgspec
+from msgspec import Raw, Struct, structs
 
 from covey_schemas.allocations import Ledger, ListDevices
 from covey_schemas.base import (
@@ -18,6 +19,7 @@ from covey_schemas.envelopes import Fact, Message
 from covey_schemas.jobs import JobView
 from covey_schemas.nodes import ListNodes, NodeView
 from covey_schemas.ports import ListPorts, PortsView
+from covey_services import snapshot
 from covey_services.cores import build
 from covey_services.device_scheduler.core import DeviceScheduler
 from covey_services.fold import Fold
@@ -43,6 +45,16 @@ class Moment(Struct, frozen=True):
     ports: PortsView
 
 
+class _Saved(Struct):
+    """The job driver's snapshot, and the other services' states. They share its inbox."""
+
+    driver: Raw
+    states: dict[str, Raw]
+    time: datetime | None
+    count: int
+    first: int
+
+
 class Past:
     """Folds messages up to `until`: an offset, a time, or the end."""
 
@@ -65,6 +77,35 @@ class Past:
     def driver(self) -> JobDriver:
         """The job driver's core."""
         return cast(JobDriver, self.fold.cores[JOB_DRIVER])
+
+    @property
+    def scheduler(self) -> DeviceScheduler:
+        """The device scheduler's core."""
+        return cast(DeviceScheduler, self.fold.cores[DEVICE_SCHEDULER])
+
+    def save(self) -> bytes:
+        """A checkpoint, from which `resume` carries on. The state must be whole."""
+        driver = snapshot.take(self.fold, [JOB_DRIVER], self.offset, "")[JOB_DRIVER]
+        states = {
+            name: Raw(msgspec.json.encode(core.state))
+            for name, core in self.fold.cores.items()
+            if name != JOB_DRIVER
+        }
+        return msgspec.json.encode(_Saved(Raw(driver), states, self.time, self.count, self.first))
+
+    def resume(self, checkpoint: bytes) -> None:
+        """Take the state that `save` gave, in place of all the messages before it."""
+        saved = msgspec.json.decode(checkpoint, type=_Saved)
+        driver = snapshot.read(saved.driver)
+        others = (structs.replace(driver, service=n, state=s) for n, s in saved.states.items())
+        Restorer(self.fold, [driver, *others]).reach(driver.offset)
+        self.offset, self.time = driver.offset, saved.time
+        self.count, self.first = saved.count, saved.first
+
+    def extend(self, until: int | datetime) -> None:
+        """Set a later `until`. Feed it the messages after `offset` next."""
+        self._until = until
+        self._undated.clear()
 
     def expect(self, snapshots: Iterable[Snapshot]) -> None:
         """Take the snapshots that stand for the log's lost start."""
@@ -132,6 +173,10 @@ class Past:
         jobs = self.driver.state.jobs
         return views.view(jobs[job], jobs) if job in jobs else None
 
+    def nodes(self) -> list[NodeView]:
+        """Every known node."""
+        return cast(ProcessManager, self.fold.cores[PROCESS_MANAGER]).nodes(ListNodes())
+
     def moment(self) -> Moment:
         """The whole state."""
         self._restorer.reach(self.offset)
@@ -140,7 +185,7 @@ class Past:
             self.offset,
             self.time,
             [views.view(job, jobs) for job in jobs.values()],
-            cast(ProcessManager, cores[PROCESS_MANAGER]).nodes(ListNodes()),
-            cast(DeviceScheduler, cores[DEVICE_SCHEDULER]).ledger(ListDevices()),
+            self.nodes(),
+            self.scheduler.ledger(ListDevices()),
             cast(PortAllocator, cores[PORT_ALLOCATOR]).ports(ListPorts()),
         )

@@ -17,11 +17,11 @@ from covey_services import snapshot
 Progress = Callable[[float, float], None]
 """Hears how much is done, and of how much."""
 
-_BATCH = 5000
+_BATCH_BYTES = 1 << 20
 
 
 @contextmanager
-def _without_collector() -> Iterator[None]:
+def without_collector() -> Iterator[None]:
     """Folding makes no cycles, and the collector's passes would grow with the state."""
     enabled = gc.isenabled()
     gc.disable()
@@ -32,19 +32,28 @@ def _without_collector() -> Iterator[None]:
             gc.enable()
 
 
-def from_file(past: Past, path: Path, progress: Progress, remark: Callable[[str], None]) -> None:
-    """Stream an export into `past`."""
+@contextmanager
+def reading(path: Path, progress: Progress) -> Iterator[Iterator[bytes]]:
+    """The lines of an export, to be folded."""
     try:
-        with path.open("rb") as file, _without_collector():
+        with path.open("rb") as file, without_collector():
             size = os.fstat(file.fileno()).st_size
-            messages = export.read(file, str(path), remark, lambda one: past.expect([one]))
-            for first in messages:
-                if not past.feed(itertools.chain([first], itertools.islice(messages, _BATCH))):
-                    break
-                if size:
-                    progress(file.tell(), size)
+
+            def batches() -> Iterator[list[bytes]]:
+                while batch := file.readlines(_BATCH_BYTES):
+                    yield batch
+                    if size:
+                        progress(file.tell(), size)
+
+            yield itertools.chain.from_iterable(batches())
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def from_file(past: Past, path: Path, progress: Progress, remark: Callable[[str], None]) -> None:
+    """Stream an export into `past`."""
+    with reading(path, progress) as lines:
+        past.feed(export.read(lines, str(path), remark, lambda one: past.expect([one])))
 
 
 async def lost_start(url: str) -> dict[str, bytes]:

@@ -62,6 +62,13 @@ class Timeline:
         elif isinstance(data, _NODE_NEWS):
             self.marks.append(Mark(data.node, data.TYPE, time))
 
+    def adopt(self, past: Past) -> None:
+        """Add the grants that came from snapshots, since the log's start is gone."""
+        for name, held in past.scheduler.state.allocations.items():
+            if held.slots and name not in self._held and self._job in (None, held.subject):
+                grant = AllocationGranted(name, held.slots)
+                self._grant(past, grant, held.subject, held.since.timestamp())
+
     def _grant(self, past: Past, grant: AllocationGranted, holder: str, time: float) -> None:
         job = past.driver.state.jobs.get(holder)
         attempt = job.attempt_of(grant.allocation) if job else None

@@ -1,0 +1,57 @@
+"""What a page asks for, and how a long answer is cut into pages."""
+
+from collections.abc import Sequence
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+from covey.dashboard.archive import Until
+from covey_schemas.jobs import JobState
+from covey_schemas.units import read_moment
+
+T = TypeVar("T")
+Number = Annotated[int, Meta(ge=0, le=1 << 40)]
+Seconds = Annotated[float, Meta(ge=0, le=1 << 40)]
+
+
+class Asked(Struct, frozen=True):
+    """A request's parameters. They are those of the view's link."""
+
+    at: Annotated[str, Meta(max_length=64)] = ""
+    q: Annotated[str, Meta(max_length=200)] = ""
+    page: Number = 0
+    queue: Number = 0
+    rack: str | None = None
+    state: JobState | None = None
+    attempt: Annotated[int, Meta(ge=1)] | None = None
+    rank: Number | None = None
+    task: Number | None = None
+    start: Seconds | None = None
+    end: Seconds | None = None
+
+    @property
+    def until(self) -> Until | None:
+        """The moment, read as `covey replay --at` reads it."""
+        if not self.at:
+            return None
+        return int(self.at) if self.at.strip().isdecimal() else read_moment(self.at)
+
+    def matches(self, *texts: str | None) -> bool:
+        """Whether every word of the search is in one of the texts."""
+        whole = "\n".join(filter(None, texts)).casefold()
+        return all(word in whole for word in self.q.casefold().split())
+
+
+class Page(Struct, Generic[T]):
+    """Page `page`, from 0, of `total` items."""
+
+    items: list[T]
+    page: int
+    size: int
+    total: int
+
+
+def paged(items: Sequence[T], page: int, size: int) -> Page[T]:
+    """One page. A page past the end is the last."""
+    page = min(page, max(0, len(items) - 1) // size)
+    return Page(list(items[page * size : (page + 1) * size]), page, size, len(items))

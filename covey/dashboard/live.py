@@ -1,0 +1,156 @@
+"""The running cluster: its log, followed for good, and what only a query can tell."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import Self, TypeVar
+
+from covey import access
+from covey.client.link import Link
+from covey.client.output import STREAMS
+from covey.dashboard.history import History
+from covey.dashboard.metrics import Health
+from covey.replay import export, sources
+from covey_bus import log
+from covey_bus.connection import Delivery
+from covey_schemas import wire
+from covey_schemas.base import Query
+from covey_schemas.cluster import STATUS_QUERIES
+from covey_schemas.errors import CoveyError
+from covey_schemas.nodes import ListNodes, Usage
+from covey_schemas.output import Cursor, ReadOutput
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 3
+_PAUSE_SECONDS = 2
+_TAIL_LINES = 500
+_TAIL_BYTES = 64 << 10
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+
+
+class Live:
+    """If the log is replaced or runs away, `history` is read afresh and then swapped."""
+
+    def __init__(self, remark: Callable[[str], None]) -> None:
+        self.history = History()
+        self.answers = True
+        """Whether the services answered when they were last asked."""
+        self._link, self._remark = Link(None), remark
+        self._caught_up = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._following: asyncio.Task[None] | None = None
+        self._measuring: asyncio.Task[None] | None = None
+        self._usage: dict[str, Usage] = {}
+        self._measured = -float("inf")
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        tasks = [task for task in (*self._tasks, self._following, self._measuring) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._link.close()
+
+    async def start(self, progress: sources.Progress) -> None:
+        """Read the log as far as it goes, or raise. From then on, nothing stops the following."""
+        self._following = asyncio.create_task(self._follow(progress))
+        self._tasks.append(caught_up := asyncio.create_task(self._until_caught_up()))
+        await asyncio.wait([self._following, caught_up], return_when=asyncio.FIRST_COMPLETED)
+        if self._following.done():
+            self._following.result()
+        self._tasks.append(asyncio.create_task(self._keep_following(self._following)))
+
+    async def _until_caught_up(self) -> None:
+        await self._caught_up.wait()
+
+    async def _keep_following(self, following: asyncio.Task[None]) -> None:
+        told = ""
+        while True:
+            await asyncio.sleep(_PAUSE_SECONDS)
+            url = self._link.url
+            with suppress(CoveyError):
+                url = access.broker_url()
+            if following.done() and (trouble := str(following.exception())) != told:
+                self._remark(f"{(told := trouble)} Reading the log afresh.")
+            if following.done() or url != self._link.url:
+                following.cancel()
+                self._link.url = url
+                following = self._following = asyncio.create_task(self._follow(lambda *_: None))
+
+    async def _follow(self, progress: sources.Progress) -> None:
+        history, url = History(), self._link.url
+        for stored in (await sources.lost_start(url)).values():
+            history.seed(stored)
+        reader = log.LogReader(url, follow=True)
+        async with aclosing(reader.batches()) as batches:
+            async for batch in batches:
+                await _fold(history, batch)
+                assert reader.extent is not None
+                first, last, _ = reader.extent
+                if batch[-1].offset < last:
+                    progress(batch[-1].offset - first + 1, last - first + 1)
+                else:
+                    self.history = history
+                    self._caught_up.set()
+
+    async def ask(self, query: Query[T]) -> T | None:
+        """The answer, if one comes soon."""
+        try:
+            return await self._link.ask(query, timeout=_PATIENCE_SECONDS)
+        except CoveyError:
+            return None
+
+    async def usage(self) -> dict[str, Usage]:
+        """Each node's measured use. All pages share one query, and none waits out an outage."""
+        stale = time.monotonic() - self._measured > _PAUSE_SECONDS
+        if self._measuring is None or (self._measuring.done() and stale):
+            self._measuring = asyncio.create_task(self._measure())
+        if self.answers:
+            await asyncio.wait([self._measuring], timeout=0.5)
+        return self._usage
+
+    async def _measure(self) -> None:
+        nodes = await self.ask(ListNodes())
+        self._usage = {node.name: node.usage for node in nodes or () if node.usage}
+        self.answers, self._measured = nodes is not None, time.monotonic()
+
+    async def health(self) -> Health:
+        """The log's end is read first, so a service that keeps up has no lag."""
+        end = None
+        with suppress(CoveyError, TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                end = (await log.extent(await self._link.connection())).last
+        answers = await asyncio.gather(*(self.ask(query()) for query in STATUS_QUERIES.values()))
+        return Health(end, dict(zip(STATUS_QUERIES, answers, strict=True)))
+
+    async def output(self, node: str, process: str) -> dict[str, str]:
+        """The end of each of a process's streams, or the `problem` with reading them."""
+        texts: dict[str, str] = {}
+        for stream in STREAMS:
+            cursor = Cursor(process, stream, tail=_TAIL_LINES)
+            chunks = await self.ask(ReadOutput(node, [cursor], limit=_TAIL_BYTES))
+            if chunks and chunks[0].size - chunks[0].offset > _TAIL_BYTES:
+                cursor = Cursor(process, stream, chunks[0].size - _TAIL_BYTES)
+                chunks = await self.ask(ReadOutput(node, [cursor], limit=_TAIL_BYTES))
+            if not chunks:
+                return {"problem": f"The node {node}, which keeps this output, does not answer."}
+            if chunks[0].missing:
+                return {"problem": f"The node {node} has no output of this process."}
+            lines = _ESCAPES.sub("", chunks[0].data.decode(errors="replace")).split("\n")
+            # A progress bar ends as what follows its last carriage return.
+            texts[stream] = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+        return texts
+
+
+async def _fold(history: History, batch: list[Delivery]) -> None:
+    entries = (
+        (one.offset, message, export.line(one.offset, one.key, one.body, message))
+        for one in batch
+        if (message := wire.decode(one.key, one.body))
+    )
+    await history.look(None, lambda past: history.feed(entries))
