@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,6 +39,7 @@ class Keeper:
         self._forest = Forest(folder, self._watch, self._unwatch)
         self._client: socket.socket | None = None
         self._received = bytearray()
+        self._backlog: deque[protocol.Request] = deque()
         self._unsent = bytearray()
         self._linger_until = time.monotonic() + _FIRST_CALL_SECONDS
         self._tidy_at = self._told = 0.0
@@ -56,9 +58,8 @@ class Keeper:
     def run(self) -> None:
         while True:
             # One request a turn, so that a long launch delays no exit.
-            request = protocol.take_frame(self._received)
-            if request is not None:
-                self._serve(protocol.decode_request(request))
+            if (request := self._next_request()) is not None:
+                self._serve(request)
             pause = self._forest.tend()
             pause = min(pause, self._tell())
             if self._client is None and request is None and not self._forest.trees:
@@ -69,6 +70,19 @@ class Keeper:
             if request is not None:
                 pause = 0
             self._wait(min(max(pause, 0), _LONGEST_SLEEP))
+
+    def _next_request(self) -> protocol.Request | None:
+        """The oldest request, except that a stop overtakes the launches that it is about."""
+        backlog = self._backlog
+        while (frame := protocol.take_frame(self._received)) is not None:
+            request = protocol.decode_request(frame)
+            if isinstance(request, protocol.Stop):
+                spawns = (one for one in backlog if isinstance(one, protocol.Spawn))
+                queued = {plan.id for spawn in spawns for plan in spawn.plans}
+                request.unstarted += [process for process in request.ids if process in queued]
+                return request
+            backlog.append(request)
+        return backlog.popleft() if backlog else None
 
     def _wait(self, seconds: float) -> None:
         ready = {descriptor for descriptor, _ in self._poll.poll(seconds * 1000)}
@@ -92,8 +106,8 @@ class Keeper:
             return
         self._hang_up()
         # What the last runtime asked for comes before the new one's picture of things.
-        while (request := protocol.take_frame(self._received)) is not None:
-            self._serve(protocol.decode_request(request))
+        while (request := self._next_request()) is not None:
+            self._serve(request)
         self._received.clear()
         self._client, self._linger_until = client, 0
         client.setblocking(False)

@@ -71,7 +71,7 @@ class Node:
         self._due = asyncio.Event()
         self._report_due = False
         self._has_joined = False
-        self._leaving = False
+        self._leaving = self._keeper_hangs = False
         self._left = asyncio.Event()
 
     def report(self) -> None:
@@ -97,10 +97,23 @@ class Node:
         while True:
             with suppress(Unavailable):
                 if self.keeper.live:
-                    self._beat = await asyncio.to_thread(meter.measure, await self.keeper.census())
+                    self._beat = await asyncio.to_thread(meter.measure, await self._census())
                 else:
                     self._beat = meter.measure({})
             await asyncio.sleep(self._beat_seconds)
+
+    async def _census(self) -> dict[str, list[int]]:
+        """With a keeper that does not answer, the node falls silent, so that its jobs move on."""
+        census = asyncio.ensure_future(self.keeper.census())
+        try:
+            await asyncio.wait([census], timeout=timing.MISSED_BEATS * self._beat_seconds)
+            if not census.done():
+                _log.warning("the keeper (pid %d) does not answer", self.keeper.pid)
+                self._keeper_hangs = True
+            return await census
+        finally:
+            self._keeper_hangs = False
+            census.cancel()
 
     async def watch_devices(self) -> None:
         await self.inventory.watch(self._beat_seconds)
@@ -178,7 +191,7 @@ class Node:
     async def _send_heartbeats(self, connection: Connection) -> None:
         while True:
             await asyncio.sleep(self._beat_seconds)
-            if connection.blocked is None and not self._leaving:
+            if connection.blocked is None and not (self._leaving or self._keeper_hangs):
                 usage = replace(self._beat.usage, devices=self.inventory.usage)
                 publishing.heartbeat(connection, replace(self._beat, usage=usage))
 

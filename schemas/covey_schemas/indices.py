@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from covey_schemas import limits
 from covey_schemas.errors import UsageError
 
-_PART = re.compile(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*(?::\s*([0-9]{1,12})\s*)?)?")
+_PART = re.compile(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*(?::\s*([0-9]{1,18})\s*)?)?")
 
 
 class Indices:
