@@ -54,7 +54,8 @@ class Planner:
                 base, refusal = {}, f"node {self._node}: {error}"
         env = {b"PYTHONUNBUFFERED": b"1"} | _encoded(self.defaults) | base | _encoded(launch.env)
         env.pop(CUDA_VISIBLE.encode(), None)
-        env[locker_protocol.VARIABLE.encode()] = self._locker
+        if self._locker:
+            env[locker_protocol.VARIABLE.encode()] = self._locker
         for first in range(0, len(launch.processes), _PLANS_PER_REQUEST):
             by_refusal: dict[str | None, list[Plan]] = {}
             for spec in launch.processes[first : first + _PLANS_PER_REQUEST]:

@@ -13,7 +13,7 @@ from covey_schemas.processes import Launch, ProcessesStarted, Start
 from tests.services.story import Story
 
 MARKUP = "<img src=x onerror=alert(1)>"
-USERS = ["ada", "grace", "linus", "mei", "omar"]
+USERS = ["vision", "speech", "robotics", "genomics", "climate"]
 NAMES = ["llama-finetune", "resnet-sweep", "whisper-eval", "diffusion-xl", "protein-fold", "ppo"]
 SHAPES = [(1, 1)] * 5 + [(1, 2)] * 3 + [(1, 4), (4, 1), (8, 1), (2, 4), (1, 0.5), (2, 0)]
 
@@ -56,7 +56,7 @@ def write(path, nodes, jobs):
             if number == 5:
                 gpus[6]["withheld"] = "it reported an uncorrectable memory error"
             story.join(f"gpu-{number + 1}", 64, "512GiB", rack=f"rack-{rack + 1}", devices=gpus)
-        story.submit(job="kmeans", name="k-means", user="mei", replicas=4, framework="none")
+        story.submit(job="kmeans", name="k-means", user="genomics", replicas=4, framework="none")
         for number in range(jobs):
             (replicas, gpus), name = chance.choice(SHAPES), chance.choice(NAMES)
             story.submit(
@@ -70,7 +70,7 @@ def write(path, nodes, jobs):
             )
             if number == jobs * 3 // 4:
                 story.submit(
-                    job="sweep", name="lr-sweep", user="ada", array="0-199", max_parallel=4
+                    job="sweep", name="lr-sweep", user="vision", array="0-199", max_parallel=4
                 )
                 story.send("node.drain", node=f"gpu-{nodes}", reason="a fan is being replaced")
             if number % max(1, jobs // 100) == 0:
@@ -79,7 +79,7 @@ def write(path, nodes, jobs):
                     "gpu-1", ProcessNoted("gpu-1", 1, topic, {"round": number}), "kmeans"
                 )
             play(chance.expovariate(nodes / 560))
-        story.submit(job="huge", name="pretrain-70b", user="omar", resources={"gpus": 16})
+        story.submit(job="huge", name="pretrain-70b", user="climate", resources={"gpus": 16})
         play(1)
 
 

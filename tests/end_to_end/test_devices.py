@@ -84,7 +84,7 @@ def test_assignments_survive_restarts_and_a_wait_is_explained(fresh):
     first = fresh.covey("submit", "--gpus", "2", "--", "true")
     assert first.stderr.count("\n") == 1
     waiting = fresh.popen("run", "--gpus", "1", "--", *SHOW)
-    said = [waiting.stderr.readline() for _ in range(5)]
+    said = [waiting.stderr.readline() for _ in range(6)]
     job = said[0].split()[2]
     assert "box: busy: needs 1 GPU, 0 free: 1 short" in said[2]
     assert said[3].split() == ["ahead", "1", "queued:", first.stdout.strip()]

@@ -11,7 +11,7 @@ from tests.wire.callers import unique
 
 
 def a_job(say, caller):
-    job, about = unique(), {"name": "a.b/c #1", "user": "ada", "labels": {"team": "vision"}}
+    job, about = unique(), {"name": "a.b/c #1", "user": "vision", "labels": {"team": "vision"}}
     assert say("job.submit", job=job, command=["sleep", "600"], **about)["job"] == job
     caller.event(type="job.started", subject=job)
     assert say("job.get", job=job)["state"] == "running"
