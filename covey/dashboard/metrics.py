@@ -14,7 +14,9 @@ from covey_schemas.cluster import ServiceStatus
 from covey_schemas.envelopes import Fact, Message
 from covey_schemas.jobs import TERMINAL, JobEnded, JobFailed, JobRetrying, JobState
 from covey_schemas.nodes import NodeLost, Usage
+from covey_schemas.processes import ProcessesExited
 from covey_schemas.resources import GPU
+from covey_services.job_driver.verdicts import is_failure
 from covey_services.job_driver.views import state_of
 
 _WAITS = (0.01, 0.1, 1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 24 * 3600)
@@ -55,6 +57,10 @@ class Counters:
                 self._waits.observe(max(0, (message.time - held.asked).total_seconds()))
         elif isinstance(data, NodeLost):
             self._lost.inc()
+        elif isinstance(data, ProcessesExited):
+            job = past.driver.state.jobs.get(message.subject)
+            if job is not None and job.array is not None:
+                self._failures.labels("task").inc(sum(map(is_failure, data.processes)))
         elif isinstance(data, JobEnded):
             self._ended.labels(data.TYPE.removeprefix("job.")).inc()
         if isinstance(data, JobFailed | JobRetrying) and data.reason is not None:

@@ -70,8 +70,8 @@ function card(node, data) {
     node.devices.length > 0 && h(".devices", node.devices.map((device) => tile(device, node, data))),
     h(
       ".gauges",
-      gauge("CPU", capacity.cpus_used, capacity.cpus, usage?.cpus ?? 0, number),
-      gauge("Memory", capacity.memory_used, capacity.memory, usage?.memory ?? 0, memory),
+      gauge("CPU held", capacity.cpus_used, capacity.cpus, usage?.cpus ?? 0, number),
+      gauge("RAM held", capacity.memory_used, capacity.memory, usage?.memory ?? 0, memory),
     ),
     node.reason && h("p.reason", sentence(node.reason)),
   );

@@ -42,7 +42,7 @@ function summary({ job, now }) {
     h("code", commandLine(job.command)),
     h(".facts", fact("User", job.user), fact("Size", size(job)),
       fact("Memory each", job.resources.memory && memory(job.resources.memory)),
-      fact("Submitted", stamp(submitted)), fact("Waited", duration(seconds(job.started ?? end) - submitted)),
+      fact("Submitted", stamp(submitted)), fact(job.attempt > 1 ? "Until this attempt" : "Waited", duration(seconds(job.started ?? end) - submitted)),
       fact("Ran for", job.started && duration(end - seconds(job.started))),
       fact("Attempt", job.attempt), fact("Exit code", job.exit_code), fact("Priority", job.priority || null),
       Object.entries(job.labels).map(([key, value]) => fact(key, value))),
@@ -77,7 +77,7 @@ function progress(array) {
   return panel("Progress", h("small", `${percent((array.succeeded + array.failed) / array.total)} of ${plural(array.total, "task")}`),
     h(".padded", h(".progress", states.map((state) => array[state] > 0 && h(`i.${state}`, { "--part": array[state] }))),
       h("p.others", states.map((state) => badge(state, `${number(array[state])} ${state}`))),
-      array.failed > 0 && h("p.quiet", `Failed tasks: ${array.failed_tasks}`)));
+      array.failed > 0 && h("p.quiet", `The numbers of the failed tasks: ${array.failed_tasks}`)));
 }
 
 function rounds(all) {
@@ -90,7 +90,10 @@ function rounds(all) {
 function ranks({ job, processes, chosen, attempt }) {
   if (!processes.total) return null;
   const row = (one) => {
-    const state = one.state !== "exited" ? one.state : one.exit_code ? "failed" : "succeeded";
+    // Ranks that covey stopped are not to blame, so only the first to fail is red.
+    const blamed = job.array || attempt !== job.attempt || job.failure?.process === one.id;
+    const ended = !one.exit_code ? "succeeded" : blamed ? "failed" : "cancelled";
+    const state = one.state === "exited" ? ended : one.state;
     const link = here(job.array ? { task: one.task } : { rank: one.rank });
     return h("tr", { "aria-current": one.id === chosen?.id && "true" },
       h("td", h("a", { href: link }, `${job.array ? "task" : "rank"} ${one.task ?? one.rank}`)),

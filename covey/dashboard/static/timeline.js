@@ -18,7 +18,7 @@ export function render({ nodes, start, end }, head) {
     ".stack",
     h(".toolbar", search("Find a node or rack"),
       h("nav.segments", range("5 min", 300), range("1 h", 3600), range("24 h", 86400), range("all", null)),
-      h("small", `${duration(end - start)} shown. Drag to zoom, click a bar for its job, or the axis for that moment.`), pager(nodes)),
+      h("small", `${duration(end - start)} shown. Drag to zoom, click a bar for its job, or the axis for that moment. A red end is a failure, and a line is a node joining or leaving.`), pager(nodes)),
     h(".panel.chart", nodes.total
       ? [h("canvas.axis", { id: "axis" }), h("canvas", { id: "lanes", role: "img", "aria-label": "Jobs on nodes and devices" }), h(".band", { id: "band" })]
       : empty("No node matches", "Try another search.")),
