@@ -99,7 +99,7 @@ def run_all(transport: str, worker_counts: list[int]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--workers", type=int, nargs="+", default=[2, 4])
+    parser.add_argument("--workers", type=int, nargs="+", default=[4])
     parser.add_argument("--transports", choices=PEERS, nargs="+", default=list(PEERS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:

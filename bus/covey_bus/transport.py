@@ -6,9 +6,11 @@ publish all end the same way: `lost` is set, and the owner starts again with a n
 
 import asyncio
 import re
+import socket
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import pika
@@ -51,8 +53,16 @@ class _CoalescingConnection(AsyncioConnection):
 
     def _flush(self) -> None:
         frames, self._unsent = self._unsent, []
-        if self._transport is not None:
-            self._transport.write(b"".join(frames))
+        transport: Any = self._transport
+        if transport is None:
+            return
+        data = b"".join(frames)
+        # The library would wait a turn of the loop to hear that the socket takes data.
+        if type(transport._sock) is socket.socket and not transport.get_write_buffer_size():
+            with suppress(OSError):
+                data = data[transport._sock.send(data) :]
+        if data:
+            transport.write(data)
 
 
 class Transport:

@@ -19,6 +19,19 @@ Chunk = tuple[int, dict[Place, Any]]
 """How many chunks the round has, and the subtrees of one of them."""
 
 
+def pack_inputs(chunks: list[Any]) -> Packet:
+    """A round's input."""
+    return packets.pack_around(chunks, chunks[0] if len(chunks) == 1 else None, None)
+
+
+def pack_outputs(chunks: list[Chunk]) -> Packet:
+    """All of one process's answer in a round."""
+    if len(chunks) > 1 or len(subtrees := chunks[0][1]) != 1:
+        return packets.pack(chunks)
+    ((place, value),) = subtrees.items()
+    return packets.pack_around(chunks, value, place)
+
+
 class Share:
     """The mappers of some partitions. The updater's share has none."""
 
@@ -39,7 +52,7 @@ class Share:
     def map(self, packet: Packet) -> list[Tree]:
         """One tree for each chunk of the output."""
         trees: list[Tree] = []
-        frozen = [part.toreadonly() for part in packet]
+        frozen = list(map(memoryview.toreadonly, packet))
         for index, mapper in self._mappers.items():
             try:
                 # Each gets its own list or dict, so that none sees what a neighbour did to it.
@@ -72,12 +85,14 @@ class Share:
         close(*self._mappers.values())
 
     def _fit(self, trees: list[Tree], size: int) -> list[Tree]:
-        if trees and len(trees) != size:
+        if not trees:
+            return [Tree(self._count, self._reducer) for _ in range(size)]
+        if len(trees) != size:
             raise UsageError(
                 f"output_converter split one map output into {len(trees)} chunks and another into "
                 f"{size}. Chunks are reduced by position, so give every output the same number."
             )
-        return trees or [Tree(self._count, self._reducer) for _ in range(size)]
+        return trees
 
 
 def close(*parts: object) -> None:

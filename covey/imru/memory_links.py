@@ -36,6 +36,7 @@ class MemoryLink:
         self.peer_keeps = False
         """User code at the other end still refers to the last block, so it must not be reused."""
         self._socket = connection
+        self._arrivals = [bytearray(_INLINE_BYTES + 1)]
         self._block: mmap.mmap | None = None
         self._lent: weakref.ref[object] | None = None
 
@@ -52,14 +53,15 @@ class MemoryLink:
 
     def receive(self) -> Packet:
         try:
-            message, attached, _, _ = self._socket.recvmsg(_INLINE_BYTES + 1, _ATTACHED_BYTES)
+            size, attached, _, _ = self._socket.recvmsg_into(self._arrivals, _ATTACHED_BYTES)
         except ConnectionError:
-            message = b""
-        if not message:
+            size = 0
+        if not size:
             raise PeerLost(f"rank {self.rank} is gone.")
+        message = memoryview(self._arrivals[0][:size])
         self.peer_keeps = bool(message[-1])
-        if len(message) > 1:
-            return packets.read_shape(message).cut(memoryview(bytearray(message)))
+        if size > 1:
+            return packets.read_shape(message).cut(message)
         for _, _, number in attached:
             self._block = _map(descriptor := int.from_bytes(number, sys.byteorder))
             os.close(descriptor)

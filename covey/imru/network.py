@@ -9,7 +9,7 @@ import msgspec
 from covey.imru import memory_links, packets, tcp_links
 from covey.imru.handshake import PeerLost
 from covey.imru.layout import Member, Seat, arrange
-from covey.imru.mapping import Chunk
+from covey.imru.mapping import Chunk, pack_outputs
 from covey.imru.packets import Packet
 
 _FAREWELL_SECONDS = 30.0
@@ -88,7 +88,7 @@ class Network:
 
     def answer(self, chunks: Iterable[Chunk]) -> None:
         if isinstance(self._parent, memory_links.MemoryLink):
-            self._upwards.send(packets.pack(list(chunks)))
+            self._upwards.send(pack_outputs(list(chunks)))
         else:
             for chunk in chunks:
                 self._parent.send(packets.pack(chunk))

@@ -5,7 +5,7 @@ A block holds a packet in one piece: a table of sizes, and then the buffers, eac
 
 import pickle
 import struct
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -16,6 +16,13 @@ import numpy as np
 Packet = list[memoryview]
 
 _ALIGNMENT = 64
+_COUNT = struct.Struct("<Q").unpack_from
+_MOST_HEADS = 256
+_heads: dict[Hashable, memoryview] = {}
+
+
+def _is_plain(dtype: np.dtype[Any]) -> bool:
+    return dtype.isbuiltin == 1 and dtype.kind in "biufc"
 
 
 class _QuickPickler(pickle.Pickler):
@@ -24,7 +31,7 @@ class _QuickPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is np.ndarray and value.flags.c_contiguous:
             dtype = value.dtype
-            if dtype.isbuiltin == 1 and dtype.kind in "biufc":
+            if _is_plain(dtype):
                 return np.ndarray, (value.shape, dtype.char, pickle.PickleBuffer(value.data))
         return NotImplemented
 
@@ -39,6 +46,22 @@ def pack(value: Any) -> Packet:
         buffers.clear()
         head = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     return [memoryview(head), *map(pickle.PickleBuffer.raw, buffers)]
+
+
+def pack_around(value: Any, inner: Any, form: Hashable) -> Packet:
+    """As `pack`, for a value that is fixed by `form` except for one part, `inner`.
+
+    If that is an array, the pickle is the same in every round, and making it would cost most.
+    """
+    if type(inner) is not np.ndarray or not (flags := inner.flags).c_contiguous:
+        return pack(value)
+    key = form, inner.shape, inner.dtype, flags.writeable
+    if (head := _heads.get(key)) is not None:
+        return [head, pickle.PickleBuffer(inner).raw()]
+    packet = pack(value)
+    if _is_plain(inner.dtype) and len(_heads) < _MOST_HEADS:
+        _heads[key] = packet[0]
+    return packet
 
 
 def unpack(packet: Packet) -> Any:
@@ -84,4 +107,9 @@ def shape_of(packet: Packet) -> Shape:
 
 def read_shape(data: bytes | memoryview) -> Shape:
     """The shape in a table at the start of `data`."""
-    return _shape(struct.unpack_from(f"<{int.from_bytes(data[:8], 'little')}Q", data, 8))
+    return _read_table(bytes(data[: 8 + 8 * _COUNT(data)[0]]))
+
+
+@lru_cache(maxsize=64)
+def _read_table(table: bytes) -> Shape:
+    return _shape(struct.unpack(f"<{len(table) // 8}Q", table)[1:])

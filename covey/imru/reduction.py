@@ -66,6 +66,7 @@ class Tree:
     def __init__(self, count: int, reducer: Reducer) -> None:
         self._count, self._reducer = count, reducer
         self._height = (count - 1).bit_length()
+        self._full = count == 1 << self._height
         self._held: dict[Place, tuple[Any, bool]] = {}
 
     def add_output(self, partition: int, value: Any) -> None:
@@ -75,7 +76,7 @@ class Tree:
         (level, number), ours = place, False
         while level < self._height:
             sibling = number ^ 1
-            if self._first(level, sibling) < self._first(level, sibling + 1):
+            if self._full or self._first(level, sibling) < self._first(level, sibling + 1):
                 if (level, sibling) not in self._held:
                     break
                 other, other_ours = self._held.pop((level, sibling))

@@ -7,10 +7,10 @@ import sys
 import threading
 import time
 
-from covey.imru import manifest, packets
+from covey.imru import manifest
 from covey.imru.checkpoints import Checkpoints, State
 from covey.imru.definition import Job
-from covey.imru.mapping import Share
+from covey.imru.mapping import Share, pack_inputs
 from covey.imru.network import Network
 from covey.imru.steps import Again, checked
 from covey_node.locker_client import LockerClient
@@ -76,7 +76,7 @@ def lead(
     while isinstance(state.step, Again):
         clock.began = time.monotonic()
         try:
-            network.broadcast(packets.pack(share.inputs.split(state.step.input)))
+            network.broadcast(pack_inputs(share.inputs.split(state.step.input)))
             step = checked(state.updater.update(share.join(share.reduce([], network.children()))))
         except Exception as error:
             error.add_note(f"in the updater, in round {state.round + 1}")

@@ -26,6 +26,9 @@ class _JsonLines(logging.Formatter):
 
 def configure() -> None:
     """Send this process's log to stderr in that form."""
+    # No line has these, and finding them takes time.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=logging.INFO, handlers=[handler])

@@ -218,7 +218,7 @@ class Session:
         else:
             publishing.append(connection, effect)
             if isinstance(effect, Fact):
-                log_lines.note(effect)
+                self._loop.call_soon(log_lines.note, effect)
 
 
 def _live_core(service: str, state: Any = None) -> Core:
