@@ -57,7 +57,7 @@ def pack_around(value: Any, inner: Any, form: Hashable) -> Packet:
         return pack(value)
     key = form, inner.shape, inner.dtype, flags.writeable
     if (head := _heads.get(key)) is not None:
-        return [head, pickle.PickleBuffer(inner).raw()]
+        return [head, pickle.PickleBuffer(inner.data).raw()]
     packet = pack(value)
     if _is_plain(inner.dtype) and len(_heads) < _MOST_HEADS:
         _heads[key] = packet[0]
