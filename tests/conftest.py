@@ -8,7 +8,6 @@ import pytest
 
 from covey.local.broker import Broker
 from covey.local.download import fetch_rabbitmq
-from covey_bus import files
 from covey_schemas import keys
 from covey_schemas.base import SERVICES
 from tests.harness import Cluster
@@ -18,7 +17,7 @@ DURABLE_QUEUES = (
     *(name for service in SERVICES for name in keys.snapshots(service)),
     keys.LOG,
     keys.KEY_STORE,
-    files.STREAM,
+    keys.FILE_STORE,
 )
 
 

@@ -13,10 +13,9 @@ from typing import IO, NamedTuple
 
 from covey_bus import log
 from covey_bus.connection import Connection, Delivery
+from covey_schemas import keys
 from covey_schemas.errors import CoveyError, Unavailable
 
-STREAM = "covey.files"
-KEYS = "covey.file."
 RETAINED_BYTES = 4 << 30
 CHUNK_BYTES = 1 << 20
 
@@ -49,7 +48,7 @@ class _Part(NamedTuple):
 
     @classmethod
     def of(cls, delivery: Delivery) -> "_Part":
-        return cls(*[*delivery.key.removeprefix(KEYS).split("."), "", ""][:3])
+        return cls(*[*delivery.key.removeprefix(keys.FILES).split("."), "", ""][:3])
 
     @property
     def filter(self) -> str:
@@ -58,7 +57,7 @@ class _Part(NamedTuple):
 
     def publish(self, connection: Connection, body: bytes = b"") -> None:
         connection.publish(
-            KEYS + ".".join(self),
+            keys.FILES + ".".join(self),
             body,
             persistent=True,
             content_type="application/octet-stream",
@@ -72,8 +71,8 @@ async def declare(connection: Connection) -> None:
         "x-max-length-bytes": RETAINED_BYTES,
         "x-stream-max-segment-size-bytes": _SEGMENT_BYTES,
     }
-    length = await connection.declare_stream(STREAM, retention)
-    await connection.bind(STREAM, KEYS + "#")
+    length = await connection.declare_stream(keys.FILE_STORE, retention)
+    await connection.bind(keys.FILE_STORE, keys.FILES + "#")
     if not length:
         # Only a wait for silence could tell a reader that a stream is empty.
         _Part("none", "none", _END).publish(connection)
@@ -150,7 +149,9 @@ async def _confirmed(connection: Connection) -> None:
 
 
 async def _last(connection: Connection) -> Delivery:
-    if await connection.exists(STREAM) and (tail := await log.last_chunk(connection, STREAM)):
+    if await connection.exists(keys.FILE_STORE) and (
+        tail := await log.last_chunk(connection, keys.FILE_STORE)
+    ):
         return tail[-1]
     raise Unavailable("the broker has no store for files. Start covey's services on it.")
 
@@ -184,7 +185,7 @@ async def _scan(
         "x-stream-match-unfiltered": True,
     }
     reader = await connection.read_stream(
-        STREAM, start, arrived.put_nowait, prefetch=_WINDOW, arguments=filters
+        keys.FILE_STORE, start, arrived.put_nowait, prefetch=_WINDOW, arguments=filters
     )
     connection.lost.add_done_callback(wake)
     try:

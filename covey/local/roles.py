@@ -20,15 +20,14 @@ def _only(name: str) -> str:
 
 _NOT_COVEYS = rf"(?!{keys.EXCHANGE}(\.|\z))"
 _WORD = r"[^.*#]+"
-_FILES, _FILE_KEYS, _SNAPSHOTS = "covey.files", "covey.file.", "covey.snapshot."
 
 
 def resources(role: Role) -> dict[str, str]:
     """Which queues and exchanges the role may declare, write and read."""
     own = [_NOT_COVEYS + r"(?!amq\.)", r"amq\.gen-", re.escape(keys.REPLIES)]
-    read = [_only(keys.LOG), re.escape(_SNAPSHOTS)]
+    read = [_only(keys.LOG), re.escape(keys.SNAPSHOTS)]
     if role != Role.OBSERVE:
-        read.append(_only(_FILES))
+        read.append(_only(keys.FILE_STORE))
     if role == Role.NODE:
         own.append(re.escape(keys.node_queue("")))
         read.append(_only(keys.KEY_STORE))
@@ -45,7 +44,7 @@ def topics(role: Role) -> dict[str, str]:
     # A reply's first word of its own is spelled out, so no wildcard catches other callers'.
     read.append(rf"({re.escape(keys.REPLIES)}|{_NOT_COVEYS}){_WORD}(\.|\z)")
     if role != Role.OBSERVE:
-        write.append(re.escape(_FILE_KEYS))
+        write.append(re.escape(keys.FILES))
     if role == Role.SUBMIT:
         # A third word would make it one of the job driver's own commands.
         write.append(re.escape(keys.COMMANDS) + r"[^.]+(\.[^.]+)?\z")

@@ -6,12 +6,15 @@ EXCHANGE = "covey"
 STOCK_MQTT_EXCHANGE = "amq.topic"
 LOG = "covey.log"
 KEY_STORE = "covey.key"
+FILE_STORE = "covey.files"
+SNAPSHOTS = "covey.snapshot."
 
 COMMANDS = "covey.cmd."
 EVENTS = "covey.evt."
 QUERIES = "covey.ask."
 REPLIES = "covey.reply."
 HEARTBEATS = "covey.beat."
+FILES = "covey.file."
 TO_MQTT = "covey.mqtt"
 """A second key on a reply to a topic, by which it also reaches the stock MQTT exchange."""
 
@@ -50,7 +53,7 @@ def service_queue(service: str) -> str:
 
 def snapshots(service: str) -> tuple[str, str]:
     """The two streams that hold a service's snapshots."""
-    return f"covey.snapshot.{service}.a", f"covey.snapshot.{service}.b"
+    return f"{SNAPSHOTS}{service}.a", f"{SNAPSHOTS}{service}.b"
 
 
 def topic_reply_to(key: str) -> str:

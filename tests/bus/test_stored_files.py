@@ -7,6 +7,7 @@ import pytest
 
 from covey_bus import files, log
 from covey_bus.connection import Connection
+from covey_schemas import keys
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ async def test_a_blob_that_retention_removed_is_missed_and_can_be_stored_again(
     blob = await files.put(connection, io.BytesIO(b"old"))
     await files.put(connection, io.BytesIO(bytes(30 << 20)))
     async with asyncio.timeout(60):
-        while (await log.first_at(connection, files.STREAM, "first")).offset < 2:
+        while (await log.first_at(connection, keys.FILE_STORE, "first")).offset < 2:
             await asyncio.sleep(0.05)
     with pytest.raises(files.BlobGone, match="keeps only the newest"):
         await fetch(connection, blob)

@@ -5,8 +5,9 @@ import os
 
 import covey
 from covey.client.packing import pack
-from covey_bus import files, log, publishing
+from covey_bus import log, publishing
 from covey_bus.connection import Connection
+from covey_schemas import keys
 from covey_schemas.jobs import SubmitJob
 from covey_schemas.nodes import Report
 from covey_schemas.processes import Bundle
@@ -18,7 +19,7 @@ def stored(cluster):
 
     async def look():
         async with await Connection.open(cluster.url, "tests") as connection:
-            return (await log.last_chunk(connection, files.STREAM))[-1].offset
+            return (await log.last_chunk(connection, keys.FILE_STORE))[-1].offset
 
     return asyncio.run(look())
 
