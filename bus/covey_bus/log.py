@@ -1,9 +1,10 @@
 """Reads the log from any offset, with no gap or repeat across lost connections. It never writes."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from covey_schemas import keys
 from covey_schemas.errors import CoveyError, Unavailable
 
 _EMPTY_SECONDS = 5
-_NOT_READY = 406
+_FORBIDDEN = 403
+_STARTING_SECONDS = 15
 _BACKLOG = 2000
 _SAMPLE = 50
 _LARGEST_CHUNK = 65535
@@ -83,6 +85,29 @@ async def extent(connection: Connection) -> Extent:
     return Extent(first.offset, tail[-1].offset, tail[-1].key)
 
 
+async def open_log(url: str) -> tuple[Connection, Extent]:
+    """A connection on which the log can be read, and the log's extent.
+
+    A broker that has just started takes logins before its streams are up. Until they are, it
+    refuses a reader or drops its connection.
+    """
+    deadline = time.monotonic() + _STARTING_SECONDS
+    while True:
+        async with AsyncExitStack() as on_failure:
+            connection = await Connection.open(url, "log reader")
+            await on_failure.enter_async_context(connection)
+            try:
+                found = await extent(connection)
+            except Unavailable as error:
+                forbidden = isinstance(error, Refused) and error.code == _FORBIDDEN
+                if forbidden or time.monotonic() > deadline:
+                    raise
+            else:
+                on_failure.pop_all()
+                return connection, found
+        await asyncio.sleep(0.2)
+
+
 class LogReader:
     """Yields batches of the log, from `start` to its present end, or for ever if `follow`.
 
@@ -118,32 +143,26 @@ class LogReader:
                     yield batch
 
     async def _resume(self, until: float | None) -> AsyncGenerator[list[Delivery], None]:
-        pause = away = 0.0
+        pause, give_up = 0.0, math.inf
         while True:
             try:
-                async with await Connection.open(self._url, "log reader") as connection:
-                    async for batch in self._read(connection, until):
-                        pause = away = 0
+                connection, now = await open_log(self._url)
+                async with connection:
+                    async for batch in self._read(connection, now, until):
+                        pause, give_up = 0, math.inf
                         yield batch
                     return
             except Unavailable as error:
-                tired = not self._follow and away > _PATIENCE_SECONDS
-                # A broker that has just started takes connections before its streams are up.
-                starting = isinstance(error, Refused) and error.code == _NOT_READY and away < 15
-                if (
-                    (self.extent is None and not starting)
-                    or tired
-                    or isinstance(error, LoginRefused)
-                ):
+                give_up = min(give_up, time.monotonic() + _PATIENCE_SECONDS)
+                tired = not self._follow and time.monotonic() > give_up
+                if self.extent is None or tired or isinstance(error, LoginRefused):
                     raise
             pause = min(2 * pause + 0.05, _LONGEST_PAUSE)
-            away += pause
             await asyncio.sleep(pause)
 
     async def _read(
-        self, connection: Connection, until: float | None
+        self, connection: Connection, now: Extent, until: float | None
     ) -> AsyncGenerator[list[Delivery], None]:
-        now = await extent(connection)
         if self.extent is None:
             self.extent = now
             if isinstance(self._start, str):
@@ -216,8 +235,8 @@ class LogReader:
 
 async def bisect(url: str, is_late: Callable[[list[Delivery]], bool]) -> int:
     """An offset shortly before the log's messages turn late, judged from samples of it."""
-    async with await Connection.open(url, "log reader") as connection:
-        low, high, _ = await extent(connection)
+    connection, (low, high, _) = await open_log(url)
+    async with connection:
         while high - low > _BACKLOG:
             middle = (low + high) // 2
             if is_late(await _chunk(connection, keys.LOG, middle, _SAMPLE)):

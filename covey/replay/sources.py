@@ -59,12 +59,10 @@ def from_file(past: Past, path: Path, progress: Progress, remark: Callable[[str]
 async def lost_start(url: str) -> dict[str, bytes]:
     """Each service's snapshot if retention has taken the log's start, and otherwise none."""
     from covey_bus import log, snapshots
-    from covey_bus.connection import Connection
 
-    async with await Connection.open(url, "log reader") as connection:
-        if not (await log.extent(connection)).first:
-            return {}
-        return await snapshots.load(connection, SERVICES)
+    connection, extent = await log.open_log(url)
+    async with connection:
+        return await snapshots.load(connection, SERVICES) if extent.first else {}
 
 
 async def from_log(past: Past, url: str, progress: Progress) -> None:

@@ -97,7 +97,8 @@ def test_jobs_and_new_commands_ride_out_a_restart_of_the_broker(tmp_path):
                 cluster.popen(*command)
                 for command in (("wait", queued.id), ("jobs", "--json"), ("events",))
             )
-            assert '"job.accepted"' in events.communicate()[0] and events.returncode == 0
+            printed, said = events.communicate()
+            assert '"job.accepted"' in printed and events.returncode == 0, said
             assert f'"{lasting.job.id}"' in jobs.communicate()[0] and jobs.returncode == 0
             said = wait.communicate()[1]
             assert wait.returncode == 4
