@@ -59,6 +59,8 @@ async def test_a_long_task_gives_back_those_behind_it(bench):
 
 async def test_stopping_ends_the_running_task_and_starts_none_of_the_stopped(bench):
     queue(bench, {"a": "exec sleep 600", "b": EXCLUSIVE, "c": EXCLUSIVE})
+    # A stop would overtake the launch, and a census does not.
+    assert "a" in await bench.keeper.census()
     bench.keeper.send(Stop(["a", "b"]))
     ends = [await bench.end(name) for name in "abc"]
     assert [(end.cause, end.exit_code) for end in ends] == [
