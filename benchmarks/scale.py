@@ -116,8 +116,10 @@ async def nodes() -> None:
 
 
 async def time_a_job(client: covey.AsyncCluster) -> float:
+    """It begins with a command. A query that the killed process took is only asked again in 3 s."""
     start = time.monotonic()
-    await submit(client, 1, "true", 1)
+    accepted = await client.send(SubmitJob(["true"], resources=SHAPES[0]))
+    assert (await client.job(accepted.job).wait()).state == "succeeded"
     return time.monotonic() - start
 
 
