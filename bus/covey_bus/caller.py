@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from covey_bus.connection import Connection, Delivery, Refused
+from covey_bus.transport import is_forbidden
 from covey_bus.urls import LoginRefused
 from covey_schemas import keys, limits, wire
 from covey_schemas.base import NODE, Command, Event, Query
@@ -18,7 +19,6 @@ TIMEOUT = 15.0
 _ASK_AGAIN_SECONDS = 3.0
 _SEND_AGAIN_SECONDS = 5.0
 _LONGEST_PAUSE = 1.0
-_FORBIDDEN = 403
 
 
 class Caller:
@@ -146,7 +146,7 @@ class Caller:
                     except LoginRefused:
                         raise
                     except Unavailable as error:
-                        if isinstance(error, Refused) and error.code == _FORBIDDEN:
+                        if is_forbidden(error):
                             raise CoveyError(
                                 f"these credentials may not send {data.TYPE}. "
                                 "Use a token from `covey token --role submit`."

@@ -8,13 +8,13 @@ from contextlib import AsyncExitStack, aclosing
 from itertools import pairwise
 from typing import NamedTuple
 
-from covey_bus.connection import Connection, Delivery, Refused
+from covey_bus.connection import Connection, Delivery
+from covey_bus.transport import is_forbidden
 from covey_bus.urls import LoginRefused
 from covey_schemas import keys
 from covey_schemas.errors import CoveyError, Unavailable
 
 _EMPTY_SECONDS = 5
-_FORBIDDEN = 403
 _STARTING_SECONDS = 15
 _BACKLOG = 2000
 _SAMPLE = 50
@@ -99,8 +99,7 @@ async def open_log(url: str) -> tuple[Connection, Extent]:
             try:
                 found = await extent(connection)
             except Unavailable as error:
-                forbidden = isinstance(error, Refused) and error.code == _FORBIDDEN
-                if forbidden or time.monotonic() > deadline:
+                if is_forbidden(error) or time.monotonic() > deadline:
                     raise
             else:
                 on_failure.pop_all()

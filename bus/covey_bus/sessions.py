@@ -7,13 +7,13 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from covey_bus.connection import Connection, Refused
+from covey_bus.connection import Connection
+from covey_bus.transport import is_forbidden
 from covey_bus.urls import LoginRefused, Revoked
 from covey_schemas.errors import CoveyError, Unavailable
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
-_FORBIDDEN = 403
 _log = logging.getLogger(__name__)
 
 
@@ -35,7 +35,7 @@ async def keep_connected(
         except Unavailable as error:
             if isinstance(error, Revoked) or (isinstance(error, LoginRefused) and not connected):
                 raise
-            if isinstance(error, Refused) and error.code == _FORBIDDEN:
+            if is_forbidden(error):
                 raise CoveyError(
                     f"these credentials may not run {name} ({error}). A node needs a token from "
                     "`covey token --role node`, and a service needs the cluster's own URL."

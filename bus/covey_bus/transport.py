@@ -23,6 +23,7 @@ from covey_schemas.errors import Unavailable
 
 _CONNECT_SECONDS = 5
 CALL_SECONDS = 30
+_FORBIDDEN = 403
 LOCKED = 405
 _OUT_OF_REACH = re.compile("is down or inaccessible|due to timeout|has crashed|is stopped")
 
@@ -36,6 +37,11 @@ class Refused(Unavailable):
     def __init__(self, code: int, text: str) -> None:
         super().__init__(f"the broker refused: {text}")
         self.code = code
+
+
+def is_forbidden(error: BaseException) -> bool:
+    """Whether the broker refused for lack of permission."""
+    return isinstance(error, Refused) and error.code == _FORBIDDEN
 
 
 class _CoalescingConnection(AsyncioConnection):
