@@ -3,6 +3,7 @@
 The logs are written by the real cores, with 4 nodes and a mix of single jobs, gangs and retries.
 """
 
+import gc
 import sys
 import tempfile
 import time
@@ -46,7 +47,9 @@ def main() -> None:
             write_log(path := Path(folder, "log.jsonl"), jobs)
             runs = []
             for _ in range(3):
-                past, start = Past(), time.perf_counter()
+                past = Past()
+                gc.collect()
+                start = time.perf_counter()
                 sources.from_file(past, path, lambda *_: None, print)
                 runs.append(time.perf_counter() - start)
             times.append(sorted(runs)[1])

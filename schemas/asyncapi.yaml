@@ -2678,9 +2678,11 @@ components:
           default: null
           description: An environment sealed with the cluster's key. It replaces the node's own.
         env:
-          type: object
           propertyNames: {pattern: '^[^=\x00]+$'}
-          additionalProperties: {type: string, pattern: '^[^\x00]*$'}
+          allOf:
+          - additionalProperties: {pattern: '^[^\x00]*$'}
+          type: object
+          additionalProperties: {type: string}
           default: {}
           description: Added for every process, before the process's own `env`.
         bundle:
@@ -2701,9 +2703,11 @@ components:
           items: {type: string, pattern: '^[^\x00]*$'}
           minItems: 1
         env:
-          type: object
           propertyNames: {pattern: '^[^=\x00]+$'}
-          additionalProperties: {type: string, pattern: '^[^\x00]*$'}
+          allOf:
+          - additionalProperties: {pattern: '^[^\x00]*$'}
+          type: object
+          additionalProperties: {type: string}
           default: {}
         cwd:
           anyOf:
@@ -2747,9 +2751,11 @@ components:
           default: null
           description: A file that both output streams are appended to, relative to `cwd`.
         defaults:
-          type: object
           propertyNames: {pattern: '^[^=\x00]+$'}
-          additionalProperties: {type: string, pattern: '^[^\x00]*$'}
+          allOf:
+          - additionalProperties: {pattern: '^[^\x00]*$'}
+          type: object
+          additionalProperties: {type: string}
           default: {}
           description: Variables that are set only if the environment lacks them.
         time_limit:

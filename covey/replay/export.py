@@ -89,13 +89,17 @@ def read(
             continue
         if cut is not None:
             raise _not_a_message(name, *cut)
-        if parsed.type == HEADER:
+        previous = offset
+        if parsed.offset is not None:
+            offset = parsed.offset
+        elif parsed.type == HEADER:
             _check_format(parsed, name)
             continue
-        if parsed.type == SNAPSHOT and parsed.offset is None:
+        elif parsed.type == SNAPSHOT:
             on_snapshot(snapshot.read(parsed.data))
             continue
-        previous, offset = offset, offset + 1 if parsed.offset is None else parsed.offset
+        else:
+            offset += 1
         if offset <= previous:
             problem = f"line {number} goes back from offset {previous} to {offset}"
             raise UsageError(f"{name}: {problem}. Give one export, as it was written.")

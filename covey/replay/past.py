@@ -147,17 +147,18 @@ class Past:
         return True
 
     def _apply(self, offset: int, message: Message) -> None:
+        fold = self.fold
         if self._restorer.waiting:
             self._restorer.reach(offset - 1)
         if offset > self.offset + 1:
             # Past a gap, a core can meet news of things that it never saw.
             self.first = self.first if self.count else offset
-            self.fold.on_fault = lambda error: None
+            fold.on_fault = lambda error: None
         self.offset = offset
         self.count += 1
-        if not self.fold.counts(message):
+        if not fold.fence.admits(message):
             return
-        outcome = self.fold.apply(message)
+        outcome = fold.apply(message)
         if type(message) is Fact and message.epoch is not None:
             self.time = message.time
             if outcome is None and message.ticket is not None:

@@ -36,7 +36,7 @@ def without_collector() -> Iterator[None]:
 def reading(path: Path, progress: Progress) -> Iterator[Iterator[bytes]]:
     """The lines of an export, to be folded."""
     try:
-        with path.open("rb") as file, without_collector():
+        with path.open("rb", _BATCH_BYTES) as file, without_collector():
             size = os.fstat(file.fileno()).st_size
 
             def batches() -> Iterator[list[bytes]]:
@@ -46,6 +46,9 @@ def reading(path: Path, progress: Progress) -> Iterator[Iterator[bytes]]:
                         progress(file.tell(), size)
 
             yield itertools.chain.from_iterable(batches())
+            # This makes the state old, so that the collector's next pass does not walk all of it.
+            gc.freeze()
+            gc.unfreeze()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
 

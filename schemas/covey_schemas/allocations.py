@@ -74,7 +74,9 @@ class RequestAllocation(Command, frozen=True):
     def __post_init__(self) -> None:
         check("time_limit", seconds, self.time_limit)
         check_placement(self.count, self.per_node, self.strict, bool(self.nodes or self.racks))
-        if self.groups and (self.count > 1 or self.per_node or self.resources != Resources()):
+        if not self.groups:
+            return
+        if self.count > 1 or self.per_node or self.resources != Resources():
             raise UsageError(
                 "groups replaces count, resources and per_node. Give those in a group."
             )

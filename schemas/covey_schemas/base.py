@@ -25,6 +25,16 @@ Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Text = Annotated[str, Meta(pattern=TEXT_PATTERN)]
 Label = Annotated[str, Meta(max_length=1024)]
 Variable = Annotated[str, Meta(pattern=VARIABLE_PATTERN)]
+Environment = Annotated[
+    dict[str, str],
+    Meta(
+        extra_json_schema={
+            "propertyNames": {"pattern": VARIABLE_PATTERN},
+            "allOf": [{"additionalProperties": {"pattern": TEXT_PATTERN}}],
+        }
+    ),
+]
+"""`check_environment` checks it whole, since a pattern for each entry costs ten times as much."""
 Argv = Annotated[list[Text], Meta(min_length=1)]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 
@@ -76,10 +86,20 @@ class Reason(Record, frozen=True):
     message: str
 
 
-def check(field: str, read: Callable[[T], object], value: T | None) -> None:
+def check(field: str, read: Callable[[T], object], value: T | None) -> object:
     """Try `read` on a field that is set, and name the field if it refuses."""
-    if value is not None:
-        try:
-            read(value)
-        except UsageError as error:
-            raise UsageError(f"{field}: {error}") from None
+    try:
+        return None if value is None else read(value)
+    except UsageError as error:
+        raise UsageError(f"{field}: {error}") from None
+
+
+def check_environment(field: str, variables: Environment) -> None:
+    """Refuse variables that no process can be given."""
+    names = "".join(variables)
+    if "=" in names or "\0" in names or "" in variables:
+        name = next(name for name in variables if not name or "=" in name or "\0" in name)
+        raise UsageError(f"a key of {field}: expected a name without `=`, got {name!r:.64}")
+    if "\0" in "".join(variables.values()):
+        name = next(name for name, value in variables.items() if "\0" in value)
+        raise UsageError(f"{field}[{name!r:.64}]: it cannot hold a NUL character")

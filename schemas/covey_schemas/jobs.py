@@ -25,9 +25,9 @@ from covey_schemas.base import (
 from covey_schemas.errors import UsageError
 from covey_schemas.indices import read_indices
 from covey_schemas.output import Wait
-from covey_schemas.processes import DEFAULT_GRACE, Attach, Bundle
+from covey_schemas.processes import DEFAULT_GRACE, Attach, Bundle, check_stopping
 from covey_schemas.resources import Assigned, Resources
-from covey_schemas.units import Duration, seconds, signal_number
+from covey_schemas.units import Duration, seconds
 from covey_schemas.validation import nearest
 
 Framework = Literal["torch", "tensorflow", "jax", "none"]
@@ -115,14 +115,11 @@ class SubmitJob(Command, frozen=True):
     """Keeps the standard input of rank 0 open."""
 
     def __post_init__(self) -> None:
-        check("time_limit", seconds, self.time_limit)
-        check("stop_signal", signal_number, self.stop_signal)
-        check("grace", seconds, self.grace)
+        check_stopping(self.stop_signal, self.grace, self.time_limit)
         if self.time_limit is not None and not seconds(self.time_limit):
             raise UsageError("time_limit: 0 leaves no time to run. Leave it out for no limit.")
-        for command in [role.command or self.command for role in self.roles.values()] or [
-            self.command
-        ]:
+        for role in self.roles.values() or (self,):
+            command = role.command or self.command
             if not command or not command[0]:
                 raise UsageError("command: the program's name is missing. Name a program to run.")
         if self.array or self.lines or self.max_parallel or self.max_failures:

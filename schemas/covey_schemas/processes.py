@@ -1,6 +1,7 @@
 """The process manager's messages, and those that it exchanges with nodes."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
@@ -10,6 +11,7 @@ from covey_schemas.base import (
     PROCESS_MANAGER,
     Argv,
     Command,
+    Environment,
     Event,
     Input,
     Name,
@@ -19,8 +21,8 @@ from covey_schemas.base import (
     Reason,
     Record,
     Text,
-    Variable,
     check,
+    check_environment,
 )
 from covey_schemas.nodes import Usage
 from covey_schemas.resources import Assigned
@@ -37,12 +39,20 @@ class Bundle(Input, frozen=True):
     size: Annotated[int, Meta(ge=1)]
 
 
+@lru_cache(maxsize=256)
+def check_stopping(stop_signal: str | int, grace: Duration, time_limit: Duration | None) -> None:
+    """Refuse a signal or a duration that cannot be read."""
+    check("stop_signal", signal_number, stop_signal)
+    check("grace", seconds, grace)
+    check("time_limit", seconds, time_limit)
+
+
 class ProcessSpec(Input, frozen=True):
     """One process to run on `node`."""
 
     node: Name
     command: Argv
-    env: dict[Variable, Text] = {}
+    env: Environment = {}
     cwd: Text | None = None
     stdin: str | None = None
     """Text for standard input, which then ends. Without it or `attach`, input is empty."""
@@ -53,7 +63,7 @@ class ProcessSpec(Input, frozen=True):
     grace: Duration = DEFAULT_GRACE
     output: Text | None = None
     """A file that both output streams are appended to, relative to `cwd`."""
-    defaults: dict[Variable, Text] = {}
+    defaults: Environment = {}
     """Variables that are set only if the environment lacks them."""
     time_limit: Duration | None = None
     """From its start. The node then stops it, and its `cause` is `time_limit`."""
@@ -68,10 +78,12 @@ class ProcessSpec(Input, frozen=True):
     """Processes of one lane run one after another. Those behind a long one end as `stopped`."""
 
     def __post_init__(self) -> None:
-        check("memory", mebibytes, self.memory)
-        check("stop_signal", signal_number, self.stop_signal)
-        check("grace", seconds, self.grace)
-        check("time_limit", seconds, self.time_limit)
+        check_environment("env", self.env)
+        if self.defaults:
+            check_environment("defaults", self.defaults)
+        if self.memory is not None:
+            check("memory", mebibytes, self.memory)
+        check_stopping(self.stop_signal, self.grace, self.time_limit)
 
 
 class StartProcesses(Command, frozen=True):
@@ -82,9 +94,12 @@ class StartProcesses(Command, frozen=True):
     processes: Annotated[list[ProcessSpec], Meta(min_length=1, max_length=limits.REPLICAS)]
     sealed_env: bytes | None = None
     """An environment sealed with the cluster's key. It replaces the node's own."""
-    env: dict[Variable, Text] = {}
+    env: Environment = {}
     """Added for every process, before the process's own `env`."""
     bundle: Bundle | None = None
+
+    def __post_init__(self) -> None:
+        check_environment("env", self.env)
 
 
 class StopProcesses(Command, frozen=True):

@@ -24,8 +24,7 @@ class Resources(Input, frozen=True):
 
     def __post_init__(self) -> None:
         for field, amount in (("memory", self.memory), ("gpu_memory", self.gpu_memory)):
-            check(field, mebibytes, amount)
-            if amount is not None and not mebibytes(amount):
+            if amount is not None and not check(field, mebibytes, amount):
                 raise UsageError(f"{field}: {amount!r} is nothing. Give more, or leave it out.")
         if self.gpus > 1 and self.gpus % 1:
             raise UsageError(

@@ -4,7 +4,9 @@ Decoding never raises. What a caller got wrong comes back as the rejection that 
 an event that this release cannot read comes back as None.
 """
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -41,14 +43,16 @@ class Header(Struct, gc=False):
 
 _encode = msgspec.json.Encoder().encode
 _header = msgspec.json.Decoder(Header).decode
-_decoders: dict[Any, Any] = {}
+
+
+_decoder: Callable[[Any], Callable[[Raw], Any]] = cache(
+    lambda kind: msgspec.json.Decoder(kind).decode
+)
 
 
 def decode_data(data: Raw, kind: type[T]) -> T:
     """Read the `data` of a message as `kind`."""
-    if (decode := _decoders.get(kind)) is None:
-        decode = _decoders[kind] = msgspec.json.Decoder(kind).decode
-    decoded: T = decode(data)
+    decoded: T = _decoder(kind)(data)
     return decoded
 
 
@@ -145,7 +149,7 @@ def read_fact(header: Header) -> Fact | None:
     if header.time.tzinfo is None:
         return None
     try:
-        data = decode_data(header.data, kind)
+        data = _decoder(kind)(header.data)
     except UNREADABLE:
         return None
     return Fact(
@@ -167,7 +171,7 @@ def read_service_command(header: Header) -> Request | None:
     if kind is None or not (header.source and header.subject and header.epoch):
         return None
     try:
-        data = decode_data(header.data, kind)
+        data = _decoder(kind)(header.data)
     except UNREADABLE:
         return None
     source = header.source.removeprefix(_SOURCE)

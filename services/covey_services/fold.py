@@ -11,7 +11,7 @@ from covey_schemas.nodes import NodeJoined, NodeLeft
 from covey_services.core import Core
 from covey_services.inbox import Inbox, Pending
 
-_RESETS = (ServiceStarted, NodeJoined, NodeLeft)
+_RESETS = frozenset({ServiceStarted, NodeJoined, NodeLeft})
 _RESETS_REMEMBERED = 4096
 
 
@@ -35,7 +35,7 @@ class Fence:
         self._sparse = sparse
 
     def admits(self, message: Message) -> bool:
-        """Call this once for each message, in the log's order."""
+        """Whether to apply a message. Call this once for each, in the log's order."""
         if type(message.data) in _RESETS:
             if (name := f"{message.source} {message.id}") in self.resets:
                 return False
@@ -80,12 +80,8 @@ class Fold:
             for kind, method in methods.items():
                 self._appliers.setdefault(kind, []).append((one, method))
 
-    def counts(self, message: Message) -> bool:
-        """Whether to apply a message. Call this once for each, in the log's order."""
-        return self.fence.admits(message)
-
     def apply(self, message: Message, skip: Core | None = None) -> Pending | Fact | None:
-        """Fold a message that counts, into every core but `skip`, which has it already.
+        """Fold a message that the fence admits, into every core but `skip`, which has it already.
 
         Return the command that it opens or closes, or the old answer to a repeated command.
         """

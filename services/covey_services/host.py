@@ -96,7 +96,7 @@ class Host:
         """Take the next message of the log. Raises Doubt."""
         writer = self.seats.get(message.source or "")
         own = writer is not None and message.epoch == writer.epoch
-        if not self.fold.counts(message):
+        if not self.fold.fence.admits(message):
             if writer is not None and own and message.sequence > writer.echoed:
                 raise Doubt(f"the log lacks something that {message.source} wrote")
             return

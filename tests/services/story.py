@@ -186,7 +186,7 @@ class Story:
         """Live state equals the fold of the log, and survives a snapshot."""
         fold = Fold([build(name) for name in SERVICES])
         for entry in self.raw:
-            if (message := wire.decode(*entry)) and fold.counts(message):
+            if (message := wire.decode(*entry)) and fold.fence.admits(message):
                 fold.apply(message)
         for name in SERVICES:
             assert fold.cores[name].state == self.core(name).state

@@ -98,7 +98,7 @@ class Auditor:
     def _audit(self, message):
         self._length += 1
         require(message is not None, "the log holds a message that cannot be read")
-        if not self.fold.counts(message):
+        if not self.fold.fence.admits(message):
             return
         self.fold.apply(message)
         if not isinstance(message, Fact):

@@ -2,7 +2,10 @@
 
 import re
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
+
+import msgspec
 
 from covey_schemas.allocations import Group, RequestAllocation
 from covey_schemas.resources import GPU, Resources
@@ -78,6 +81,15 @@ class Ask(NamedTuple):
     seconds: float | None = None
 
 
+_NO_PART_OF_AN_ASK = {"allocation", "priority", "wait", "replaces", "age", "signature"}
+_SHAPE = attrgetter(
+    *(f for f in RequestAllocation.__struct_fields__ if f not in _NO_PART_OF_AN_ASK)
+)
+_ASKS_REMEMBERED = 256
+_asks: dict[bytes, Ask] = {}
+_encode = msgspec.json.Encoder().encode
+
+
 def need_of(resources: Resources) -> Need:
     """Normalise the resources of one process."""
     others = {kind: count for kind, count in resources.devices.items() if count}
@@ -97,7 +109,16 @@ def need_of(resources: Resources) -> Need:
 
 
 def ask_of(request: RequestAllocation) -> Ask:
-    """Normalise a request."""
+    """Normalise a request. Equal requests share one Ask."""
+    shape = _encode(_SHAPE(request))
+    if (ask := _asks.get(shape)) is None:
+        if len(_asks) >= _ASKS_REMEMBERED:
+            _asks.clear()
+        ask = _asks[shape] = _normalise(request)
+    return ask
+
+
+def _normalise(request: RequestAllocation) -> Ask:
     demand = Demand(
         need_of(request.resources),
         request.count,

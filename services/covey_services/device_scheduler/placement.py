@@ -21,7 +21,10 @@ _TRIAL = "~trial"
 
 def needs_by_slot(ask: Ask) -> list[Need]:
     """The need behind each slot of a grant."""
-    return [demand.need for demand in ask.demands for _ in range(demand.copies)]
+    needs = []
+    for demand in ask.demands:
+        needs += [demand.need] * demand.copies
+    return needs
 
 
 def usable(demand: Demand, count: int) -> int:

@@ -187,29 +187,37 @@ class JobHistory(Core):
             array.lanes[array.last_lane] = Attempt(array.last_lane)
         if attempt := self._attempt(sent.job, sent.id, None):
             attempt.requested = True
-            attempt.size = sum(group.count for group in data.groups) or data.count
+            attempt.size = sum(group.count for group in data.groups) if data.groups else data.count
         if data.replaces and (replaced := self._attempt(sent.job, data.replaces, None)):
             replaced.released = True
             self._drop_if_released(sent.job, replaced)
 
-    @folds(AcquirePorts, StartProcesses, StopProcesses, ReleaseAllocation, ReleasePorts)
-    def _sent(self, data: object, sent: Request) -> None:
+    @folds(AcquirePorts)
+    def _leasing(self, data: AcquirePorts, sent: Request) -> None:
         if attempt := self._attempt(sent.job, sent.id, None):
-            match data:
-                case StartProcesses(processes=specs):
-                    attempt.launched, attempt.stem = True, (specs[0].id or "").rpartition("-")[0]
-                    if (array := self.state.jobs[sent.job or ""].array) is not None:
-                        progress.sent_out(array, attempt, data)
-                case ReleaseAllocation():
-                    attempt.released = True
-                    self._drop_if_released(sent.job, attempt)
-                case AcquirePorts():
-                    attempt.ports_requested = True
-                case ReleasePorts():
-                    attempt.ports_released = True
-                    self._drop_if_released(sent.job, attempt)
-                case StopProcesses(reason=reason):
-                    attempt.stopping = reason
+            attempt.ports_requested = True
+
+    @folds(StartProcesses)
+    def _launching(self, data: StartProcesses, sent: Request) -> None:
+        if attempt := self._attempt(sent.job, sent.id, None):
+            attempt.launched = True
+            attempt.stem = (data.processes[0].id or "").rpartition("-")[0]
+            if (array := self.state.jobs[sent.job or ""].array) is not None:
+                progress.sent_out(array, attempt, data)
+
+    @folds(StopProcesses)
+    def _stopping(self, data: StopProcesses, sent: Request) -> None:
+        if attempt := self._attempt(sent.job, sent.id, None):
+            attempt.stopping = data.reason
+
+    @folds(ReleaseAllocation, ReleasePorts)
+    def _releasing(self, data: ReleaseAllocation | ReleasePorts, sent: Request) -> None:
+        if attempt := self._attempt(sent.job, sent.id, None):
+            if isinstance(data, ReleaseAllocation):
+                attempt.released = True
+            else:
+                attempt.ports_released = True
+            self._drop_if_released(sent.job, attempt)
 
     @folds(NodeJoined)
     def _node_joined(self, data: NodeJoined, fact: Fact) -> None:
@@ -238,14 +246,12 @@ class JobHistory(Core):
             arrays.note_waiter(self.state, fact.subject, data)
         if attempt := self._attempt(fact.subject, data.allocation, fact.id):
             nodes = self.state.nodes
-            attempt.slots, attempt.waiting, attempt.granted = (
-                data.slots,
-                None,
-                fact.time.timestamp(),
-            )
-            # A replay of a log whose start is gone may not have seen the node join.
-            known = (slot.node for slot in data.slots if slot.node in nodes)
-            attempt.addresses = {node: nodes[node].report.address for node in known}
+            attempt.slots, attempt.waiting = data.slots, None
+            attempt.granted, attempt.addresses = fact.time.timestamp(), {}
+            for slot in data.slots:
+                # A replay of a log whose start is gone may not have seen the node join.
+                if (member := nodes.get(slot.node)) is not None:
+                    attempt.addresses[slot.node] = member.report.address
 
     @folds(AllocationReleased)
     def _revoked(self, data: AllocationReleased, fact: Fact) -> None:
@@ -310,14 +316,16 @@ class JobHistory(Core):
             self._ends(fact.subject, node, ends, fact)
 
     def _ends(self, name: str | None, node: str, ends: list[Exit], fact: Fact) -> None:
-        if (job := self.state.jobs.get(name or "")) and (stuck := job.attempts[-1].stuck):
+        if (job := self.state.jobs.get(name or "")) is None:
+            return
+        if stuck := job.attempts[-1].stuck:
             for end in ends:
                 stuck.pop(end.id, None)
-        if ends and (found := self._array(name, ends[0].id, fact.id)):
-            arrays.ended(*found, self.paces.get(found[0].id), node, ends)
-            return
-        for end in ends:
-            self._end(end, node, fact)
+        if job.array is None:
+            for end in ends:
+                self._end(end, node, fact)
+        elif ends and (found := self._array(name, ends[0].id, fact.id)):
+            arrays.ended(*found, self.paces.get(job.id), node, ends)
 
     def _end(self, end: Exit, node: str, fact: Fact) -> None:
         """The first word on a process's end is final: a superseded attempt's result is ignored."""
@@ -337,6 +345,6 @@ class JobHistory(Core):
 def _rank(attempt: Attempt, process: str, node: str) -> int | None:
     """The rank behind a process id, provided that `node` is where it was placed."""
     (stem, _, number), slots = process.rpartition("-"), attempt.slots or []
-    if stem != attempt.stem or not number.isdecimal() or int(number) >= len(slots):
+    if stem != attempt.stem or not number.isdecimal() or (rank := int(number)) >= len(slots):
         return None
-    return int(number) if slots[int(number)].node == node else None
+    return rank if slots[rank].node == node else None

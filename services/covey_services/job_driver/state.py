@@ -125,10 +125,12 @@ class Job(Struct, omit_defaults=True):
 
     def attempt_of(self, derived_id: str) -> Attempt | None:
         """The attempt that an id was derived from, unless it is another job's."""
-        if not derived_id.startswith(self.nonce):
+        parts = derived_id.split("-", 2)
+        if parts[0] != self.nonce or len(parts) == 1:
             return None
-        digits = derived_id[len(self.nonce) + 1 :].partition("-")[0]
-        number = int(digits) if digits.isdecimal() else 0
+        if parts[1] == "1":
+            return self.attempts[0]
+        number = int(parts[1]) if parts[1].isdecimal() else 0
         if 0 < number <= len(self.attempts):
             return self.attempts[number - 1]
         return self.array.lanes.get(number) if self.array else None
