@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from covey_schemas import wire
+from covey_schemas import logged, wire
 from covey_schemas.catalog import COMMANDS
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Message, Request
@@ -24,8 +24,22 @@ _KEPT_BYTES = 1000
 
 
 class _Line(wire.Header, gc=False):
+    """A line that is not a well-formed message of this release."""
+
     offset: int | None = None
     rejected: CommandRejected | None = None
+
+    def message(self) -> Request | None:
+        """The outside command that it stands for, if any."""
+        if self.ticket is None or self.epoch is not None:
+            return None
+        data: Any = self.rejected
+        if data is None:
+            try:
+                data = wire.decode_data(self.data, COMMANDS[self.type])
+            except (KeyError, msgspec.MsgspecError):
+                data = CommandRejected(Code.UNKNOWN_TYPE, "a later release wrote this command.")
+        return Request(self.id, self.type, self.ticket, data)
 
 
 class _Header(Struct):
@@ -78,9 +92,15 @@ def read(
 ) -> Iterator[tuple[int, Message]]:
     """Each message with its offset. A cut last line is remarked on; any other bad one raises."""
     offset, cut, gaps = -1, None, False
+    known = logged.decoder()
+    parsed: logged.Logged | _Line
     for number, text in enumerate(lines, 1):
         try:
-            parsed = _decode(text.removeprefix(codecs.BOM_UTF8) if number == 1 else text)
+            text = text.removeprefix(codecs.BOM_UTF8) if number == 1 else text
+            try:
+                parsed = known(text)
+            except msgspec.ValidationError:
+                parsed = _decode(text)
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             if text.strip():
                 if cut is not None or number == 1 or isinstance(error, msgspec.ValidationError):
@@ -92,10 +112,10 @@ def read(
         previous = offset
         if parsed.offset is not None:
             offset = parsed.offset
-        elif parsed.type == HEADER:
+        elif isinstance(parsed, _Line) and parsed.type == HEADER:
             _check_format(parsed, name)
             continue
-        elif parsed.type == SNAPSHOT:
+        elif isinstance(parsed, _Line) and parsed.type == SNAPSHOT:
             on_snapshot(snapshot.read(parsed.data))
             continue
         else:
@@ -108,14 +128,7 @@ def read(
             gaps = True
             missing = f"offsets {previous + 1} to {offset - 1} are missing before line {number}"
             remark(f"{name}: {missing}, so the state is not whole.")
-        message: Message | None
-        if parsed.time is not None:
-            message = wire.read_fact(parsed)
-        elif parsed.epoch is not None:
-            message = wire.read_service_command(parsed)
-        else:
-            message = _outside_command(parsed)
-        if message is not None:
+        if (message := parsed.message()) is not None:
             yield offset, message
     if cut is not None:
         remark(f"{name}: line {cut[0]} is cut short, so the log is used up to offset {offset}.")
@@ -138,15 +151,3 @@ def _check_format(parsed: _Line, name: str) -> None:
             f"{name} is an export of format {found}, and this covey reads up to {FORMAT}. "
             "Upgrade covey."
         )
-
-
-def _outside_command(parsed: _Line) -> Request | None:
-    if parsed.ticket is None:
-        return None
-    data: Any = parsed.rejected
-    if data is None:
-        try:
-            data = wire.decode_data(parsed.data, COMMANDS[parsed.type])
-        except (KeyError, msgspec.MsgspecError):
-            data = CommandRejected(Code.UNKNOWN_TYPE, "a later release wrote this command.")
-    return Request(parsed.id, parsed.type, parsed.ticket, data)

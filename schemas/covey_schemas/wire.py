@@ -5,60 +5,45 @@ an event that this release cannot read comes back as None.
 """
 
 from collections.abc import Callable
-from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
-from covey_schemas import keys
-from covey_schemas.base import NODE, Command, Order, Query
+from covey_schemas import keys, logged
+from covey_schemas.base import Command, Order, Query
 from covey_schemas.calls import UNREADABLE, read_call
 from covey_schemas.calls import digest as digest
-from covey_schemas.catalog import COMMANDS, EVENTS, NODE_EVENTS, ORDERS, QUERIES
+from covey_schemas.catalog import COMMANDS, EVENTS, ORDERS, QUERIES
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, Message, Question, ReplyTo, Request
 from covey_schemas.errors import Rejected
 from covey_schemas.nodes import Heartbeat
 
 T = TypeVar("T")
-_SOURCE = "/covey/"
 
 
 class Header(Struct, gc=False):
-    """All that a logged message can have around its data."""
+    """What any message has, whether or not its type is known."""
 
     type: str
     id: str
     data: Raw = Raw(b"{}")
-    source: str | None = None
     subject: str | None = None
-    time: datetime | None = None
-    causationid: str | None = None
     epoch: str | None = None
     ticket: str | None = None
-    sequence: int = 0
 
 
 _encode = msgspec.json.Encoder().encode
 _header = msgspec.json.Decoder(Header).decode
-
-
-_decoder: Callable[[Any], Callable[[Raw], Any]] = cache(
-    lambda kind: msgspec.json.Decoder(kind).decode
-)
+_decoder: Callable[[Any], Any] = cache(msgspec.json.Decoder)
 
 
 def decode_data(data: Raw, kind: type[T]) -> T:
     """Read the `data` of a message as `kind`."""
-    decoded: T = _decoder(kind)(data)
+    decoded: T = _decoder(kind).decode(data)
     return decoded
-
-
-def service_ticket(command_id: str) -> str:
-    """The ticket of a service's command, whose id is never used twice."""
-    return f"~{command_id}"
 
 
 def encode_call(call_id: str, data: Command | Query[Any] | Order | Heartbeat) -> bytes:
@@ -78,7 +63,7 @@ def to_json(message: Message) -> dict[str, Any]:
             "specversion": "1.0",
             "type": message.data.TYPE,
             "id": message.id,
-            "source": _SOURCE + message.source,
+            "source": logged.SOURCE + message.source,
             "subject": message.subject,
             "time": message.time,
             "causationid": message.cause,
@@ -91,7 +76,7 @@ def to_json(message: Message) -> dict[str, Any]:
         fields = {
             "type": message.type,
             "id": message.id,
-            "source": message.source and _SOURCE + message.source,
+            "source": message.source and logged.SOURCE + message.source,
             "subject": message.job,
             "causationid": message.cause,
             "epoch": message.epoch,
@@ -111,16 +96,16 @@ def encode(message: Message) -> tuple[str, bytes]:
 def decode(key: str, body: bytes, reply: ReplyTo | None = None) -> Message | None:
     """Read one message of the log. The broker vouches only for the key, so the body must agree."""
     if key.startswith(keys.EVENTS):
-        try:
-            header = _header(body)
-        except UNREADABLE:
-            return None
-        return read_fact(header) if key == keys.event(header.type, header.subject or "") else None
+        fact = read_logged(body)
+        agrees = isinstance(fact, Fact) and key == keys.event(fact.data.TYPE, fact.subject)
+        return fact if agrees else None
     if not f"{key}.".startswith(keys.COMMANDS):
         # A CC header can bring any message to the log, and not every broker checks its keys.
         return None
-    if key.count(".") == 4 and (request := _service_command(key, body)):
-        return request
+    if key.count(".") == 4:
+        sent = read_logged(body)
+        if isinstance(sent, Request) and sent.job and key == keys.command(sent.type, sent.job):
+            return sent
     kind = key.removeprefix(keys.COMMANDS)
     call_id, ticket, data, topic = read_call(kind, body, COMMANDS, "command")
     return Request(call_id, kind, ticket, data, reply or topic)
@@ -135,67 +120,12 @@ def is_newer_event(key: str, body: bytes) -> bool:
     return header.type not in EVENTS and key == keys.event(header.type, header.subject or "")
 
 
-def read_fact(header: Header) -> Fact | None:
-    """The event behind a header, if this release knows its type and it is well formed."""
-    kind = EVENTS.get(header.type)
-    if kind is None or header.time is None or header.source is None or header.subject is None:
-        return None
-    source = header.source.removeprefix(_SOURCE)
-    # A node's keys must not be a way to speak for a service.
-    if header.type in NODE_EVENTS and (
-        header.epoch or header.ticket or not source.startswith(NODE)
-    ):
-        return None
-    if header.time.tzinfo is None:
-        return None
+def read_logged(body: bytes | Raw) -> Message | None:
+    """An event or a service's command, if this release knows its type and it is well formed."""
     try:
-        data = _decoder(kind)(header.data)
+        return logged.decoder()(body).message()
     except UNREADABLE:
         return None
-    return Fact(
-        header.id,
-        source,
-        header.subject,
-        header.time,
-        data,
-        header.causationid,
-        header.epoch,
-        header.ticket,
-        header.sequence,
-    )
-
-
-def read_service_command(header: Header) -> Request | None:
-    """The job driver's command behind a header, if that is what it is."""
-    kind = COMMANDS.get(header.type)
-    if kind is None or not (header.source and header.subject and header.epoch):
-        return None
-    try:
-        data = _decoder(kind)(header.data)
-    except UNREADABLE:
-        return None
-    source = header.source.removeprefix(_SOURCE)
-    return Request(
-        header.id,
-        header.type,
-        service_ticket(header.id),
-        data,
-        None,
-        header.subject,
-        source,
-        header.epoch,
-        header.causationid,
-        header.sequence,
-    )
-
-
-def _service_command(key: str, body: bytes) -> Request | None:
-    try:
-        header = _header(body)
-    except UNREADABLE:
-        return None
-    agrees = key == keys.command(header.type, header.subject)
-    return read_service_command(header) if agrees else None
 
 
 def decode_question(kind: str, body: bytes, reply: ReplyTo | None) -> Question:

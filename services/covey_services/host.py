@@ -14,7 +14,7 @@ from covey_schemas.catalog import QUERIES
 from covey_schemas.cluster import CommandRejected, ServiceStarted
 from covey_schemas.envelopes import Fact, Message, Question, ReplyTo, Request, moment
 from covey_schemas.errors import Code, Rejected, Unavailable
-from covey_schemas.wire import service_ticket
+from covey_schemas.logged import service_ticket
 from covey_services.alarms import Alarms
 from covey_services.core import Core, Decision, Emit, Send, Tell, reject
 from covey_services.fold import Fold

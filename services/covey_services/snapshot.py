@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 from covey_schemas import wire
 from covey_schemas.catalog import COMMANDS
 from covey_schemas.cluster import CommandRejected
-from covey_schemas.envelopes import Message, ReplyTo, Request
+from covey_schemas.envelopes import Fact, Message, ReplyTo, Request
 from covey_schemas.errors import CoveyError
 from covey_services.core import Core
 from covey_services.cores import CORES, build
@@ -43,7 +43,7 @@ class _Unanswered(Struct, omit_defaults=True):
 
 class _Inbox(Struct):
     unanswered: list[_Unanswered]
-    seen: list[tuple[str, str, wire.Header | None]]
+    seen: list[tuple[str, str, Raw]]
 
 
 class _Version(Struct):
@@ -124,7 +124,8 @@ def _read_inbox(stored: Raw) -> Inbox:
         request = Request(one.id, one.type, one.ticket, data, None, one.job)
         inbox.pending[one.ticket] = Pending(request, replies)
     for name, ticket, answer in parsed.seen:
-        inbox.seen[name] = Seen(ticket, wire.read_fact(answer) if answer else None)
+        fact = wire.read_logged(answer)
+        inbox.seen[name] = Seen(ticket, fact if isinstance(fact, Fact) else None)
     return inbox
 
 

@@ -9,6 +9,7 @@ from covey_schemas.envelopes import Fact, moment
 from covey_schemas.errors import CoveyError
 from covey_schemas.nodes import NodeLeft
 
+START = "covey.cmd.process.start"
 SUBMIT = "covey.cmd.job.submit"
 
 
@@ -16,6 +17,11 @@ def submit(**data):
     return json.dumps(
         {"type": "job.submit", "id": "c", "data": {"command": ["x"], **data}}
     ).encode()
+
+
+def start(env):
+    data = {"processes": [{"node": "a", "command": ["x"], "env": env}]}
+    return json.dumps({"type": "process.start", "id": "c", "data": data}).encode()
 
 
 @pytest.mark.parametrize(
@@ -39,6 +45,9 @@ def submit(**data):
         (SUBMIT, submit(job="a.b"), "invalid", "job: expected 1 to 64 letters"),
         (SUBMIT, submit(framework="Torch!"), "invalid", "not one of:"),
         (SUBMIT, submit(command=["a\0"]), "invalid", "NUL"),
+        (START, start({"A=B": "1"}), "invalid", "a key of env: expected a name without `=`"),
+        (START, start({"": "1"}), "invalid", "a key of env"),
+        (START, start({"A": "1", "B": "\0"}), "invalid", "env['B']: it cannot hold a NUL"),
     ],
     ids=lambda value: repr(value)[:30],
 )

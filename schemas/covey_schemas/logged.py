@@ -1,0 +1,103 @@
+"""A logged message as a type, so that its attributes and its data are read in one pass."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from covey_schemas.base import NODE
+from covey_schemas.catalog import COMMANDS, EVENTS, NODE_EVENTS
+from covey_schemas.envelopes import Fact, Message, Request
+
+SOURCE = "/covey/"
+
+
+def service_ticket(command_id: str) -> str:
+    """The ticket of a service's command, whose id is never used twice."""
+    return f"~{command_id}"
+
+
+class Logged(Struct, tag_field="type", kw_only=True, gc=False):
+    """What events and commands have in common. Only an export gives `offset`."""
+
+    id: str
+    data: Any
+    offset: int | None = None
+    causationid: str | None = None
+    epoch: str | None = None
+    ticket: str | None = None
+    sequence: int = 0
+
+    def message(self) -> Message | None:
+        """What the cores see, unless its attributes contradict one another."""
+        raise NotImplementedError
+
+
+class _Event(Logged, kw_only=True):
+    source: str
+    subject: str
+    time: Annotated[datetime, Meta(tz=True)]
+
+    def message(self) -> Fact | None:
+        return Fact(
+            self.id,
+            self.source.removeprefix(SOURCE),
+            self.subject,
+            self.time,
+            self.data,
+            self.causationid,
+            self.epoch,
+            self.ticket,
+            self.sequence,
+        )
+
+
+class _NodeEvent(_Event):
+    def message(self) -> Fact | None:
+        source = self.source.removeprefix(SOURCE)
+        # A node's keys must not be a way to speak for a service.
+        if self.epoch or self.ticket or not source.startswith(NODE):
+            return None
+        return Fact(self.id, source, self.subject, self.time, self.data, self.causationid)
+
+
+class _Command(Logged):
+    source: str | None = None
+    subject: str | None = None
+
+    def message(self) -> Request | None:
+        if self.epoch is None and self.ticket is not None:
+            return Request(self.id, self.data.TYPE, self.ticket, self.data)
+        if not (self.source and self.subject and self.epoch):
+            return None
+        return Request(
+            self.id,
+            self.data.TYPE,
+            service_ticket(self.id),
+            self.data,
+            None,
+            self.subject,
+            self.source.removeprefix(SOURCE),
+            self.epoch,
+            self.causationid,
+            self.sequence,
+        )
+
+
+@cache
+def decoder() -> Callable[[bytes | Raw], Logged]:
+    """Reads any type that this release knows. Making it takes 10 ms, which few programs need."""
+    shapes = []
+    for name, kind in {**EVENTS, **COMMANDS}.items():
+        base = _NodeEvent if name in NODE_EVENTS else _Event if name in EVENTS else _Command
+        shapes.append(
+            msgspec.defstruct(
+                kind.__name__, [("data", kind)], bases=(base,), tag=name, kw_only=True
+            )
+        )
+    union: Any = reduce(or_, shapes)
+    return msgspec.json.Decoder(union).decode
