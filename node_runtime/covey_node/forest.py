@@ -11,12 +11,11 @@ from pathlib import Path
 from covey_node import cgroups, procfs
 from covey_node.journal import Journal
 from covey_node.keeper_protocol import End, Entry, Plan, Spawn
-from covey_node.lanes import Lanes, Queued
+from covey_node.lanes import PATIENCE_SECONDS, Lanes, Queued
 from covey_node.oom_watch import OomWatch
 from covey_node.spawning import CANNOT_START, Spawner, StartFailed
 from covey_node.trees import Tree
 
-_BUSY_LANE = 8
 _NOT_STARTED = "it was stopped before it started"
 _MEASURE_SECONDS = 0.2
 _IDLE_SECONDS = 2.0
@@ -36,6 +35,7 @@ class Forest:
         self.journal = Journal(folder)
         self.trees: dict[str, Tree] = {}
         self.news: dict[str, Entry] = {}
+        self._pressing = False
         self.closing = False
         self._node = folder.name
         self._on_start, self._on_end = on_start, on_end
@@ -48,14 +48,17 @@ class Forest:
         self._lanes = Lanes()
         self._deadlines: dict[Tree, float] = {}
         self._next_round = 0.0
+        self._due = 0.0
+        """No deadline is earlier. Whatever may set an earlier one puts this back to 0."""
         self._inherit()
 
     def start(self, request: Spawn) -> None:
         now = time.monotonic()
         self._oom.sample(now)
+        self._due = 0
         for plan in request.plans:
             if (entry := self.journal.entries.get(plan.id)) is not None:
-                self.news[plan.id] = entry
+                self._tell(entry)
             elif plan.lane is None or self.closing:
                 self._start(plan, request, now)
             elif plan.id not in self._lanes:
@@ -69,11 +72,24 @@ class Forest:
     @property
     def news_can_wait(self) -> bool:
         """Whether all news is of lanes that have enough to go on with."""
-        return all(self._lanes.depth(entry.lane) >= _BUSY_LANE for entry in self.news.values())
+        return not self._pressing and self._lanes.well_stocked
+
+    def take_news(self) -> list[Entry]:
+        """The entries that have changed since the last call."""
+        news = list(self.news.values())
+        self.news.clear()
+        self._pressing = False
+        self._lanes.take_stock()
+        return news
+
+    def _tell(self, entry: Entry) -> None:
+        self.news[entry.id] = entry
+        if entry.lane is None or entry.lane not in self._lanes.waiting:
+            self._pressing = True
 
     def _take_turns(self, now: float) -> None:
-        for plan, request in self._lanes.turns():
-            self._start(plan, request, now)
+        while (queued := self._lanes.next_turn()) is not None:
+            self._start(*queued, now)
 
     def _give_back(self, queued: list[Queued]) -> None:
         end = End(None, time.time(), "stopped", None, _NOT_STARTED)
@@ -89,7 +105,7 @@ class Forest:
             if tree := self.trees.get(process):
                 self._stop(tree, "stopped")
             elif entry := self.journal.entries.get(process):
-                self.news[process] = entry
+                self._tell(entry)
             elif process in unstarted:
                 self._record(
                     Entry(process, job), End(None, time.time(), "stopped", None, _NOT_STARTED)
@@ -127,8 +143,16 @@ class Forest:
         """Do what is due, and return the seconds until something next is."""
         now = time.monotonic()
         self._take_turns(now)
+        if self.trees and now >= self._due:
+            self._meet_deadlines(now)
+        if not self._lanes.waiting:
+            self._spawner.rest()
         if not self.trees:
-            return math.inf
+            return 0 if self._lanes.can_turn else math.inf
+        # A round may have freed a lane.
+        return 0 if self._lanes.can_turn else self._due - now
+
+    def _meet_deadlines(self, now: float) -> None:
         self._give_back(self._lanes.overdue(now))
         for tree in [tree for tree, deadline in self._deadlines.items() if deadline <= now]:
             del self._deadlines[tree]
@@ -139,13 +163,14 @@ class Forest:
             for tree in overdue:
                 tree.kill(now)
                 if tree.stuck and not tree.entry.stuck:
-                    tree.entry.stuck, self.news[tree.entry.id] = True, tree.entry
+                    tree.entry.stuck = True
+                    self._tell(tree.entry)
         if now >= self._next_round:
             self._make_round(now)
-        due = min((tree.kill_at for tree in self._ending), default=math.inf)
-        due = min(due, self._next_round, self._lanes.next_overdue(), *self._deadlines.values())
-        # A round may have freed a lane.
-        return 0 if self._lanes.can_turn else due - now
+        kills = (tree.kill_at for tree in self._ending)
+        self._due = min(
+            self._next_round, self._lanes.next_overdue(), *kills, *self._deadlines.values()
+        )
 
     def _make_round(self, now: float) -> None:
         self._oom.sample(now)
@@ -163,7 +188,7 @@ class Forest:
 
     def _start(self, plan: Plan, request: Spawn, now: float) -> None:
         entry = Entry(plan.id, request.job, request.cause, time=time.time(), lane=plan.lane)
-        self.news[plan.id] = entry
+        self._tell(entry)
         if self.closing:
             self._record(entry, End(None, entry.time, "lost", None, f"node {self._node} shut down"))
             return
@@ -192,10 +217,11 @@ class Forest:
         self.journal.note([entry])
         if plan.lane is not None:
             self._lanes.occupy(plan.lane, now)
+            self._due = min(self._due, now + PATIENCE_SECONDS)
         if plan.time_limit is not None:
-            self._deadlines[tree] = now + plan.time_limit
+            self._deadlines[tree], self._due = now + plan.time_limit, 0
         if plan.memory:
-            self._next_round = min(self._next_round, now + _MEASURE_SECONDS)
+            self._next_round, self._due = min(self._next_round, now + _MEASURE_SECONDS), 0
             if self._cgroup is not None:
                 with suppress(OSError):
                     tree.group = cgroups.Group(self._cgroup, entry.id, plan.memory, entry.pid)
@@ -221,6 +247,7 @@ class Forest:
         tree.blame(cause, message)
         tree.stop(time.monotonic())
         self._ending.add(tree)
+        self._due = 0
 
     def _child_ended(self, pid: int, code: int) -> None:
         if tree := self._mains.pop(pid, None):
@@ -265,11 +292,15 @@ class Forest:
                     older[-1].orphans.add(pid)
 
     def _settle(self) -> None:
-        self._assign_strays()
+        if self._orphans:
+            self._assign_strays()
         ended = [(tree, tree.end) for tree in self._ending if tree.end is not None]
-        for tree, end in sorted(ended, key=lambda pair: pair[1].time):
+        if len(ended) > 1:
+            ended.sort(key=lambda pair: pair[1].time)
+        for tree, end in ended:
             if tree.orphans:
                 tree.stop_leftovers(time.monotonic())
+                self._due = 0
             else:
                 self._ending.remove(tree)
                 del self.trees[tree.entry.id]
@@ -280,10 +311,10 @@ class Forest:
                 self._record(tree.entry, end)
 
     def _record(self, entry: Entry, end: End) -> None:
-        self._spawner.close_output(entry)
+        self._spawner.close_output(entry, entry.lane in self._lanes.waiting)
         entry.end, entry.mark, entry.born, entry.ports, entry.devices = end, 0, 0, [], []
         self.journal.note([entry])
-        self.news[entry.id] = entry
+        self._tell(entry)
 
     def _inherit(self) -> None:
         """End the trees of an earlier keeper: nobody can learn their exit codes any more."""

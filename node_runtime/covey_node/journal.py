@@ -37,30 +37,40 @@ class Journal:
         self._path = folder / "journal"
         self._remembered = remembered
         self._logged: OrderedDict[str, float] = OrderedDict()
+        self._noted: list[Entry] = []
         self._lines = 0
         self._file: int | None = None
         self._load()
         self._rewrite()
 
     def write(self, entries: Sequence[Entry]) -> None:
-        """Put these entries on disk, or raise OSError."""
-        if self._file is None:
-            self._file = self._write_anew()
-        # The leading newline ends whatever a failed write left.
-        _write_all(self._file, b"\n" + _encode_lines(entries))
-        self._lines += len(entries)
+        """Put what has been noted on disk, and then these entries, or raise OSError."""
+        lines, self._noted = [*self._noted, *entries], []
+        try:
+            if self._file is None:
+                self._file = self._write_anew()
+            # The leading newline ends whatever a failed write left.
+            _write_all(self._file, b"\n" + _encode_lines(lines))
+        except OSError:
+            self.behind |= len(lines) > len(entries)
+            raise
+        self._lines += len(lines)
 
     def note(self, entries: Sequence[Entry]) -> None:
-        """Remember what has already happened, even if the disk cannot take it now."""
+        """Remember what has already happened. It reaches the disk with the next write."""
         for entry in entries:
             self._keep(entry)
-        try:
-            self.write(entries)
-        except OSError:
-            self.behind = True
+        self._noted += entries
+
+    def flush(self) -> None:
+        """Put what has been noted on disk, or else leave that to `tidy`."""
+        if self._noted:
+            with suppress(OSError):
+                self.write(())
 
     def tidy(self) -> list[str]:
         """Forget what is old and in the log, compact the file if due, and return the ids."""
+        self.flush()
         forgotten = []
         oldest = time.time() - REMEMBERED_SECONDS
         while self._logged and (

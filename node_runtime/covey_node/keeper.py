@@ -24,7 +24,7 @@ from covey_schemas.errors import CoveyError
 _PR_SET_CHILD_SUBREAPER = 36
 _FIRST_CALL_SECONDS = 10.0
 _TIDY_SECONDS = 1.0
-_NEWS_SECONDS = 0.05
+_NEWS_SECONDS = 0.1
 _LONGEST_SLEEP = 3600.0
 _READ_BYTES = 1 << 16
 
@@ -61,6 +61,7 @@ class Keeper:
             if (request := self._next_request()) is not None:
                 self._serve(request)
             pause = self._forest.tend()
+            self._forest.journal.flush()
             pause = min(pause, self._tell())
             if self._client is None and request is None and not self._forest.trees:
                 pause = self._linger_until - time.monotonic()
@@ -74,7 +75,7 @@ class Keeper:
     def _next_request(self) -> protocol.Request | None:
         """The oldest request, except that a stop overtakes the launches that it is about."""
         backlog = self._backlog
-        while (frame := protocol.take_frame(self._received)) is not None:
+        while self._received and (frame := protocol.take_frame(self._received)) is not None:
             request = protocol.decode_request(frame)
             if isinstance(request, protocol.Stop):
                 spawns = (one for one in backlog if isinstance(one, protocol.Spawn))
@@ -85,8 +86,8 @@ class Keeper:
         return backlog.popleft() if backlog else None
 
     def _wait(self, seconds: float) -> None:
-        ready = {descriptor for descriptor, _ in self._poll.poll(seconds * 1000)}
-        for descriptor in ready & self._terminals.keys():
+        ready = dict(self._poll.poll(seconds * 1000))
+        for descriptor in ready.keys() & self._terminals.keys():
             self._terminals[descriptor].copy()
         if self._signals in ready:
             numbers = os.read(self._signals, _READ_BYTES)
@@ -113,7 +114,7 @@ class Keeper:
         client.setblocking(False)
         self._forest.closing = False
         self._forest.give_back()
-        self._forest.news.clear()
+        self._forest.take_news()
         self._forest.journal.tidy()
         entries = list(self._forest.journal.entries.values())
         self._send(protocol.Hello(protocol.VERSION, os.getpid(), entries))
@@ -183,18 +184,19 @@ class Keeper:
         hold = self._told + _NEWS_SECONDS - now
         if forgotten or (self._forest.news and not (hold > 0 and self._forest.news_can_wait)):
             self._told = now
-            self._send(protocol.Changed(list(self._forest.news.values()), forgotten))
-            self._forest.news.clear()
+            self._send(protocol.Changed(self._forest.take_news(), forgotten))
         if self._client is not None and self._unsent:
-            try:
-                del self._unsent[: self._client.send(self._unsent)]
-            except BlockingIOError:
-                pass
-            except OSError:
-                self._hang_up()
-        if self._client is not None:
-            self._poll.register(self._client, select.POLLIN | select.POLLOUT * bool(self._unsent))
+            self._write(self._client)
         return hold if self._forest.news else _LONGEST_SLEEP
+
+    def _write(self, client: socket.socket) -> None:
+        try:
+            with suppress(BlockingIOError):
+                del self._unsent[: client.send(self._unsent)]
+        except OSError:
+            self._hang_up()
+        else:
+            self._poll.register(client, select.POLLIN | select.POLLOUT * bool(self._unsent))
 
     def _watch(self, tree: Tree) -> None:
         if isinstance(tree.attachment, Terminal):
@@ -209,14 +211,6 @@ class Keeper:
             self._poll.unregister(tree.attachment.descriptor)
 
 
-def _shed_inherited_signals() -> None:
-    """Under `nohup` or `&` some signals start out ignored, and jobs would inherit that."""
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
-        if signal.getsignal(number) == signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)
-
-
 def main(folder: Path) -> None:
     """Keep the processes of the node whose folder this is, unless another keeper does."""
     try:
@@ -224,7 +218,7 @@ def main(folder: Path) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
             raise OSError(ctypes.get_errno(), "this kernel has no subreapers")
-        _shed_inherited_signals()
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
         (folder / "output").mkdir(mode=0o700, exist_ok=True)
         keeper = Keeper(folder)
     except BlockingIOError:

@@ -183,6 +183,6 @@ def socket_path(folder: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def output_path(folder: Path, process: str, stream: str) -> str:
+def output_path(folder: Path | str, process: str, stream: str) -> str:
     """Where the node keeps one stream of a process."""
     return f"{folder}/output/{process}.{stream}"

@@ -63,7 +63,8 @@ class Outbox:
 def _batches(entries: dict[str, Entry]) -> list[list[Entry]]:
     groups = defaultdict(list)
     for entry in entries.values():
-        groups[entry.job, entry.cause].append(entry)
+        # An array's lanes share an event, whose cause is the launch of its first task.
+        groups[entry.job, None if entry.lane else entry.cause].append(entry)
     return [
         group[first : first + _PROCESSES_PER_EVENT]
         for group in groups.values()

@@ -16,6 +16,7 @@ from covey_schemas.units import mebibytes, seconds, signal_number
 
 # The keeper reaps and reports between requests, so a large launch goes in parts.
 _PLANS_PER_REQUEST = 16
+_QUEUED_PER_REQUEST = 256
 _LONGEST_VARIABLE = 131_000
 
 _unseal = lru_cache(maxsize=16)(sealing.unseal)
@@ -56,9 +57,11 @@ class Planner:
         env.pop(CUDA_VISIBLE.encode(), None)
         if self._locker:
             env[locker_protocol.VARIABLE.encode()] = self._locker
-        for first in range(0, len(launch.processes), _PLANS_PER_REQUEST):
+        queued = launch.processes and launch.processes[0].lane
+        size = _QUEUED_PER_REQUEST if queued else _PLANS_PER_REQUEST
+        for first in range(0, len(launch.processes), size):
             by_refusal: dict[str | None, list[Plan]] = {}
-            for spec in launch.processes[first : first + _PLANS_PER_REQUEST]:
+            for spec in launch.processes[first : first + size]:
                 try:
                     _check_partitions(spec)
                     devices, problem = self._devices(spec), refusal
@@ -72,12 +75,12 @@ class Planner:
         self, spec: ProcessSpec, shared: dict[bytes, bytes], devices: dict[str, str], root: bytes
     ) -> Plan:
         assert spec.id is not None
-        cwd = os.path.join(root, spec.cwd.encode()) if spec.cwd else root
+        cwd, shown = _directory(root, spec.cwd)
         return Plan(
             id=spec.id,
             command=spec.command,
             # What only the node can know comes last, so that no job overrides it.
-            env=_own(spec, shared) | _encoded(devices) | {b"PWD": os.path.normpath(cwd)},
+            env=_own(spec, shared) | _encoded(devices) | {b"PWD": shown},
             cwd=cwd,
             stdin=spec.stdin,
             attach=spec.attach,
@@ -92,6 +95,13 @@ class Planner:
         )
 
 
+@lru_cache(maxsize=16)
+def _directory(root: bytes, given: str | None) -> tuple[bytes, bytes]:
+    """The directory to enter, and how PWD shows it."""
+    path = os.path.join(root, given.encode()) if given else root
+    return path, os.path.normpath(path)
+
+
 def _check_partitions(spec: ProcessSpec) -> None:
     paths = spec.env.get("COVEY_PARTITIONS", "").encode()
     if len(paths) > _LONGEST_VARIABLE:
@@ -102,8 +112,10 @@ def _check_partitions(spec: ProcessSpec) -> None:
 
 
 def _own(spec: ProcessSpec, shared: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    lacking = {name: value for name, value in _encoded(spec.defaults).items() if name not in shared}
-    variables = lacking | _encoded(spec.env)
+    variables = _encoded(spec.env)
+    for name, value in spec.defaults.items():
+        if name.encode() not in shared:
+            variables.setdefault(name.encode(), value.encode())
     variables.pop(CUDA_VISIBLE.encode(), None)
     return variables
 

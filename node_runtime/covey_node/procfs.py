@@ -10,6 +10,7 @@ import signal
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 _RLIMIT_LOCKS = 10
@@ -68,10 +69,18 @@ def everyone() -> list[Process]:
     return [process for process in found if process]
 
 
+@cache
+def _own_listing() -> int:
+    return os.open("/proc/thread-self/children", os.O_RDONLY)
+
+
 def own_children() -> list[int]:
     """The children of this single-threaded process, zombies included."""
     if _LISTS_CHILDREN:
-        return [int(pid) for pid in read("/proc/thread-self/children").split()]
+        listing = b""
+        while more := os.pread(_own_listing(), _PAGE, len(listing)):
+            listing += more
+        return list(map(int, listing.split()))
     return [process.pid for process in everyone() if process.parent == os.getpid()]
 
 

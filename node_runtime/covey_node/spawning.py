@@ -3,21 +3,20 @@
 import errno
 import os
 import signal
-from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from covey_node import procfs
 from covey_node.attachments import Pipe, Terminal
-from covey_node.keeper_protocol import Entry, Plan, output_path
+from covey_node.keeper_protocol import Entry, Plan
+from covey_node.sinks import Sinks
 from covey_schemas import umask
 
 NOT_FOUND = 127
 CANNOT_START = 126
-_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+# Python ignores some signals, and under `nohup` or `&` more are. No job may inherit that.
+_ALL_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
-_LEAST_FREE_BYTES = 1 << 20
 
 
 class StartFailed(Exception):
@@ -33,11 +32,19 @@ class Spawner:
 
     def __init__(self, folder: Path, node: str) -> None:
         self._folder = folder
+        self._sinks = Sinks(folder)
+        self._borrowing = False
         self._node = node
         self._nothing = os.open(os.devnull, os.O_RDONLY)
+        self._lent: list[int] = []
+        """The descriptors that are open only until the child has them."""
 
     def spawn(self, plan: Plan, env: dict[bytes, bytes], entry: Entry) -> Pipe | None:
-        """Start the process, fill in `entry`, and return the other end of an attached input."""
+        """Start the process, fill in `entry`, and return the other end of an attached input.
+
+        It may change `env`.
+        """
+        self._borrowing = True
         try:
             os.chdir(plan.cwd)
         except OSError as error:
@@ -45,45 +52,40 @@ class Spawner:
                 f"cannot enter the directory {_quote(plan.cwd)} on node {self._node}: "
                 f"{error.strerror}. Choose one that is there with --cwd."
             ) from None
+        attachment = own_mask = None
         try:
-            with ExitStack() as always, ExitStack() as on_failure:
-                env = dict(env)
-                if mask := env.pop(umask.VARIABLE, None):
-                    always.callback(os.umask, os.umask(int(mask, 8) & 0o777))
-                program = self._find(plan.command[0], env)
-                sinks = self._open_output(plan, entry, always)
-                actions, attachment = self._connect(plan, sinks, always)
-                if attachment is not None:
-                    on_failure.callback(attachment.close)
-                procfs.wear_mark(entry.mark)
-                entry.pid = self._execute(program, plan.command, env, actions)
-                entry.born = procfs.ticks()
-                on_failure.pop_all()
-                return attachment
+            if mask := env.pop(umask.VARIABLE, None):
+                own_mask = os.umask(int(mask, 8) & 0o777)
+            program = self._find(plan.command[0], env)
+            actions, attachment = self._connect(plan, self._open_output(plan, entry))
+            procfs.wear_mark(entry.mark)
+            entry.pid = self._execute(program, plan.command, env, actions)
+            entry.born = procfs.ticks()
+            return attachment
         except (OSError, ValueError) as error:
             raise StartFailed(
                 f"cannot start {_quote(plan.command[0])} on node {self._node}: "
                 f"{getattr(error, 'strerror', error)}."
             ) from None
         finally:
+            if attachment is not None and entry.pid is None:
+                attachment.close()
+            while self._lent:
+                os.close(self._lent.pop())
+            if own_mask is not None:
+                os.umask(own_mask)
+
+    def close_output(self, entry: Entry, lane_goes_on: bool) -> None:
+        """Fix where an ended process's output ends."""
+        self._sinks.close(entry, lane_goes_on)
+
+    def rest(self) -> None:
+        """Give back what is still borrowed. Call this when no other start is near."""
+        if self._borrowing:
+            self._borrowing = False
             procfs.wear_mark(0)
             os.chdir("/")
-
-    def close_output(self, entry: Entry) -> None:
-        """Fix where an ended process's output ends, and keep no empty files."""
-        if entry.output is not None:
-            with suppress(OSError):
-                entry.last = os.stat(entry.output).st_size
-            return
-        for stream in ("stdout", "stderr"):
-            path = output_path(self._folder, entry.id, stream)
-            with suppress(OSError):
-                if os.stat(path).st_size:
-                    # Output is pruned by its age, which counts from the end.
-                    os.utime(path)
-                    entry.written.append(stream)
-                else:
-                    os.unlink(path)
+        self._sinks.drop_spares()
 
     def _find(self, name: str, env: dict[bytes, bytes]) -> bytes:
         wanted = name.encode()
@@ -110,35 +112,17 @@ class Spawner:
             f"the program {_quote(name)} was not found on node {self._node}. {remedy}", NOT_FOUND
         )
 
-    def _open_output(self, plan: Plan, entry: Entry, always: ExitStack) -> tuple[int, int]:
-        def opened(path: str | bytes, flags: int, mode: int) -> int:
-            descriptor = os.open(path, flags, mode)
-            always.callback(os.close, descriptor)
-            return descriptor
-
+    def _open_output(self, plan: Plan, entry: Entry) -> tuple[int, int]:
         try:
-            if plan.output is None:
-                out = opened(output_path(self._folder, plan.id, "stdout"), _APPEND, 0o600)
-                err = opened(output_path(self._folder, plan.id, "stderr"), _APPEND, 0o600)
-            else:
-                path = os.path.join(plan.cwd, plan.output.encode())
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                # A FIFO with no reader would block the keeper.
-                out = err = opened(path, _APPEND | os.O_NONBLOCK, 0o666)
-                os.set_blocking(out, True)
-                entry.output, entry.first = path, os.fstat(out).st_size
-            disk = os.fstatvfs(out)
-            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_BYTES:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return self._sinks.open(plan, entry, self._lent)
         except OSError as error:
             place = _quote(plan.output or f"{self._folder}/output")
             raise StartFailed(
                 f"cannot write output to {place} on node {self._node}: {error.strerror}."
             ) from None
-        return out, err
 
     def _connect(
-        self, plan: Plan, sinks: tuple[int, int], always: ExitStack
+        self, plan: Plan, sinks: tuple[int, int]
     ) -> tuple[list[tuple[Any, ...]], Pipe | None]:
         if plan.attach == "pty":
             terminal = Terminal(sinks[0])
@@ -150,13 +134,12 @@ class Spawner:
         source, pipe = self._nothing, None
         if plan.attach == "pipe":
             source, other_end = os.pipe()
-            always.callback(os.close, source)
+            self._lent.append(source)
             pipe = Pipe(other_end)
             pipe.feed(0, (plan.stdin or "").encode(), eof=False)
             pipe.offset = 0
         elif plan.stdin:
-            source = os.memfd_create("stdin")
-            always.callback(os.close, source)
+            self._lent.append(source := os.memfd_create("stdin"))
             os.pwrite(source, plan.stdin.encode(), 0)
         return [(os.POSIX_SPAWN_DUP2, old, new) for new, old in enumerate((source, *sinks))], pipe
 
@@ -169,7 +152,7 @@ class Spawner:
     ) -> int:
         def start(path: bytes, argv: list[bytes]) -> int:
             return os.posix_spawn(
-                path, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+                path, argv, env, file_actions=actions, setsid=True, setsigdef=_ALL_SIGNALS
             )
 
         argv = [word.encode() for word in command]

@@ -2,7 +2,10 @@
 
 import os
 
+import psutil
+
 from covey_node.keeper_protocol import Plan, Spawn, Stop
+from covey_node.lanes import Lanes
 
 EXCLUSIVE = "mkdir held && echo $0 >> order && sleep 0.01 && rmdir held"
 UNTIL_GO = "echo up; until [ -e go ]; do sleep 0.01; done"
@@ -26,6 +29,47 @@ async def test_tasks_run_in_turn_and_once_though_they_are_sent_twice(bench):
     queue(bench, dict.fromkeys(names, EXCLUSIVE))
     assert [(await bench.end(name)).exit_code for name in names] == [0] * 12
     assert ran(bench) == names
+
+
+async def test_each_task_has_only_its_own_output_and_no_empty_file_stays(bench):
+    scripts = ["true", "echo b", "true", "echo d >&2", "echo e; echo E >&2", "true", "echo g"]
+    queue(bench, dict(zip("abcdefg", scripts, strict=True)) | {"h": "true"})
+    await bench.end("h")
+    kept = {path.name: path.read_text() for path in (bench.folder / "output").iterdir()}
+    assert kept == {
+        "b.stdout": "b\n",
+        "d.stderr": "d\n",
+        "e.stdout": "e\n",
+        "e.stderr": "E\n",
+        "g.stdout": "g\n",
+    }
+
+
+async def test_a_task_runs_though_the_last_one_deleted_its_own_output_files(bench):
+    queue(bench, {"a": f"rm {bench.folder}/output/a.*", "b": "echo b; echo B >&2"})
+    assert (await bench.end("b")).exit_code == 0
+    assert (bench.output("b"), bench.output("b", "stderr")) == (b"b\n", b"B\n")
+
+
+async def test_an_idle_keeper_holds_no_directory_or_file_of_a_task(bench):
+    queue(bench, {"a": "true", "b": "true"})
+    bench.keeper.send(Spawn([Plan("c", ["no-such-program"], cwd=bytes(bench.cwd), lane="lane")]))
+    await bench.end("c")
+    keeper = psutil.Process(bench.keeper.pid)
+    assert keeper.cwd() == "/"
+    assert not [file.path for file in keeper.open_files() if "/output/" in file.path]
+    assert not list((bench.folder / "output").iterdir())
+
+
+def test_news_is_due_once_a_lane_has_used_half_of_its_tasks():
+    lanes, stocked = Lanes(), []
+    for number in range(8):
+        lanes.add("lane", Plan(str(number), []), Spawn([]))
+    while lanes.next_turn():
+        stocked.append(lanes.well_stocked)
+        if not lanes.well_stocked:
+            lanes.take_stock()
+    assert stocked == [True, True, True, False, True, False, False, False]
 
 
 async def test_lanes_run_side_by_side(bench):

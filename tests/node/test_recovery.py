@@ -57,7 +57,7 @@ async def test_a_reused_pid_is_never_signalled(bench, since):
     with subprocess.Popen(["sleep", "999"]) as stranger:
         try:
             born = procfs.inspect(stranger.pid).born - (since == "nothing")
-            Journal(bench.folder).note([Entry("a", pid=stranger.pid, born=born, grace=0)])
+            Journal(bench.folder).write([Entry("a", pid=stranger.pid, born=born, grace=0)])
             if since != "nothing":
                 path = bench.folder / "journal"
                 boot = "earlier" if since == "a reboot" else "\0\0\0"

@@ -90,8 +90,11 @@ class Kernel:
         self.after(seconds, self._exit, process, int(plan.command[2]))
         self._burn_fuse()
 
-    def close_output(self, entry):
+    def close_output(self, entry, lane_goes_on):
         """Processes have no output here."""
+
+    def rest(self):
+        """Nothing is borrowed here."""
 
     def send(self, target, *numbers):
         process = self.processes.get(target.pid)

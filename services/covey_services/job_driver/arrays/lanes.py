@@ -171,12 +171,14 @@ class Sweep:
         pace.adapt(lane.number, self._now)
         left = self._total - len(array.codes) + len(array.again)
         bulk = sum(map(len, spec.command)) + len(spec.cwd or "") + 500
-        size = min(pace.chunk, left // (2 * len(array.lanes)), _CHUNK_BYTES // bulk)
+        size = min(pace.share(left, len(array.lanes)), _CHUNK_BYTES // bulk)
         # A plugin must hear of each release before the next assignment, and a task that waits on a
         # node would start even after the last failure that is allowed.
         singly = bool(spec.resources.devices or spec.max_failures)
         size = 1 if singly else max(1, size)
         if lane.pids and (pace.chunk == 1 or singly or left <= len(array.lanes)):
+            return
+        if len(lane.pids) > size:
             return
         if positions := self._ready(size, (lane.slots or [])[0].node):
             verb = f"start-{positions[0]}-{self._dispatch(positions[0])}"

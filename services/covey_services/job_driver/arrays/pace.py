@@ -3,7 +3,9 @@
 from covey_services.job_driver.state import Array
 
 LARGEST_CHUNK = 256
-_CHUNK_SECONDS = 0.3
+_CHUNK_SECONDS = 0.5
+_GROWTH = 8
+_LEAST_PART = 16
 
 
 class Pace:
@@ -20,7 +22,11 @@ class Pace:
         """Aim at chunks that last about _CHUNK_SECONDS, from how long a lane's last one took."""
         if (last := self._sent.get(lane)) is not None:
             fitting = int(last[1] * _CHUNK_SECONDS / max(now - last[0], 1e-3))
-            self.chunk = max(1, min(fitting, 4 * last[1], LARGEST_CHUNK))
+            self.chunk = max(1, min(fitting, max(self.chunk, _GROWTH * last[1]), LARGEST_CHUNK))
+
+    def share(self, left: int, lanes: int) -> int:
+        """How many tasks to send if so many are left. Chunks shrink, so lanes end together."""
+        return min(self.chunk, max(left // (lanes + 1), self.chunk // _LEAST_PART))
 
     def sent(self, lane: int, count: int, now: float) -> None:
         """Note a chunk."""
