@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, TypedDict, runtime_checkable
 
@@ -122,25 +123,35 @@ def describe_job(
     _check_output(spec.output or "", is_array(spec))
     place = _synced_place(spec) if isinstance(spec, SyncedJob) else {"cwd": _absolute(spec.cwd)}
     spec = msgspec.structs.replace(spec, user=spec.user or _user(), **place)
+    bare = msgspec.structs.replace(spec, env={}) if spec.env else spec
     try:
         # Variables are sealed as bytes, so they alone need not be text.
-        msgspec.json.encode(msgspec.structs.replace(spec, env={}))
+        msgspec.json.encode(bare)
     except UnicodeEncodeError as error:
         raise UsageError(f"{error.object[:60]!r} is not valid UTF-8. Pass it in a file.") from None
-    sweeps.check_size(msgspec.structs.replace(spec, env={}))
+    sweeps.check_size(bare)
     return spec
 
 
 def seal_job(spec: SubmitJob, key: bytes) -> SubmitJob:
     """`spec` with this process's environment and umask, and its own `env`, sealed."""
-    from covey_schemas.sealing import seal
-
     added = {"PWD": spec.cwd, **spec.env} if spec.cwd else spec.env
-    environment = dict(os.environb) | {os.fsencode(k): os.fsencode(v) for k, v in added.items()}
-    environment[umask.VARIABLE] = umask.own()
-    sealed = msgspec.structs.replace(spec, env={}, sealed_env=seal(environment, key))
+    variables = (
+        *os.environb.items(),
+        *((os.fsencode(name), os.fsencode(value)) for name, value in added.items()),
+        (umask.VARIABLE, umask.own()),
+    )
+    sealed = msgspec.structs.replace(spec, env={}, sealed_env=_seal(variables, key))
     sweeps.check_size(sealed)
     return sealed
+
+
+@lru_cache(maxsize=1)
+def _seal(variables: tuple[tuple[bytes, bytes], ...], key: bytes) -> bytes:
+    """Jobs with one environment share its sealed form, which a node then opens only once."""
+    from covey_schemas.sealing import seal
+
+    return seal(dict(variables), key)
 
 
 def is_array(spec: SubmitJob) -> bool:
@@ -156,9 +167,9 @@ def fewest_processes(spec: SubmitJob) -> int:
 
 def proxy_warning(spec: SubmitJob) -> str | None:
     """What to tell the submitter of a JAX job that would inherit a proxy."""
-    variables = {**os.environ, **spec.env}
+    variables = {**os.environ, **spec.env} if spec.framework == "jax" else {}
     names = [n for n, value in variables.items() if value and _PROXY.fullmatch(n)]
-    if spec.framework != "jax" or not names:
+    if not names:
         return None
     return (
         f"the job inherits {', '.join(sorted(names))}, and a proxy can make "

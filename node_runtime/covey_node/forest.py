@@ -16,6 +16,7 @@ from covey_node.oom_watch import OomWatch
 from covey_node.spawning import CANNOT_START, Spawner, StartFailed
 from covey_node.trees import Tree
 
+_LANE_NEWS_SECONDS = 0.1
 _NOT_STARTED = "it was stopped before it started"
 _MEASURE_SECONDS = 0.2
 _IDLE_SECONDS = 2.0
@@ -35,7 +36,7 @@ class Forest:
         self.journal = Journal(folder)
         self.trees: dict[str, Tree] = {}
         self.news: dict[str, Entry] = {}
-        self._pressing = False
+        self._news_due = math.inf
         self.closing = False
         self._node = folder.name
         self._on_start, self._on_end = on_start, on_end
@@ -70,22 +71,23 @@ class Forest:
         self._give_back(self._lanes.take())
 
     @property
-    def news_can_wait(self) -> bool:
-        """Whether all news is of lanes that have enough to go on with."""
-        return not self._pressing and self._lanes.well_stocked
+    def news_due(self) -> float:
+        """When the runtime must have the news."""
+        return self._news_due if self._lanes.well_stocked or not self.news else 0
 
     def take_news(self) -> list[Entry]:
         """The entries that have changed since the last call."""
         news = list(self.news.values())
         self.news.clear()
-        self._pressing = False
+        self._news_due = math.inf
         self._lanes.take_stock()
         return news
 
     def _tell(self, entry: Entry) -> None:
         self.news[entry.id] = entry
-        if entry.lane is None or entry.lane not in self._lanes.waiting:
-            self._pressing = True
+        # A message for each of many tiny tasks would cost more than the tasks.
+        due = time.monotonic() + _LANE_NEWS_SECONDS if entry.lane in self._lanes.waiting else 0
+        self._news_due = min(self._news_due, due)
 
     def _take_turns(self, now: float) -> None:
         while (queued := self._lanes.next_turn()) is not None:
@@ -188,7 +190,6 @@ class Forest:
 
     def _start(self, plan: Plan, request: Spawn, now: float) -> None:
         entry = Entry(plan.id, request.job, request.cause, time=time.time(), lane=plan.lane)
-        self._tell(entry)
         if self.closing:
             self._record(entry, End(None, entry.time, "lost", None, f"node {self._node} shut down"))
             return
@@ -215,6 +216,7 @@ class Forest:
         assert entry.pid is not None
         self.trees[entry.id] = self._mains[entry.pid] = tree
         self.journal.note([entry])
+        self._tell(entry)
         if plan.lane is not None:
             self._lanes.occupy(plan.lane, now)
             self._due = min(self._due, now + PATIENCE_SECONDS)

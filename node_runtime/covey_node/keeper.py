@@ -24,7 +24,6 @@ from covey_schemas.errors import CoveyError
 _PR_SET_CHILD_SUBREAPER = 36
 _FIRST_CALL_SECONDS = 10.0
 _TIDY_SECONDS = 1.0
-_NEWS_SECONDS = 0.1
 _LONGEST_SLEEP = 3600.0
 _READ_BYTES = 1 << 16
 
@@ -42,7 +41,7 @@ class Keeper:
         self._backlog: deque[protocol.Request] = deque()
         self._unsent = bytearray()
         self._linger_until = time.monotonic() + _FIRST_CALL_SECONDS
-        self._tidy_at = self._told = 0.0
+        self._tidy_at = 0.0
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -180,14 +179,11 @@ class Keeper:
             forgotten = self._forest.journal.tidy()
             for process in forgotten:
                 self._inputs_ended.pop(process, None)
-        # A message for each of many tiny tasks would cost more than the tasks.
-        hold = self._told + _NEWS_SECONDS - now
-        if forgotten or (self._forest.news and not (hold > 0 and self._forest.news_can_wait)):
-            self._told = now
+        if forgotten or now >= self._forest.news_due:
             self._send(protocol.Changed(self._forest.take_news(), forgotten))
         if self._client is not None and self._unsent:
             self._write(self._client)
-        return hold if self._forest.news else _LONGEST_SLEEP
+        return self._forest.news_due - now
 
     def _write(self, client: socket.socket) -> None:
         try:
