@@ -105,9 +105,20 @@ async def load(connection: Connection, services: Iterable[str]) -> dict[str, byt
     return found
 
 
-async def save(connection: Connection, service: str, offset: int, anchor: str, body: bytes) -> int:
-    """Store a snapshot, on a connection with confirms. Return its size."""
-    packed = await asyncio.to_thread(zlib.compress, body, 1)
+def pack(pieces: Iterable[bytes]) -> tuple[bytearray, int]:
+    """A snapshot in the form that `save` takes, and its size before that."""
+    packer, packed, size = zlib.compressobj(1), bytearray(), 0
+    for piece in pieces:
+        packed += packer.compress(piece)
+        size += len(piece)
+    packed += packer.flush()
+    return packed, size
+
+
+async def save(
+    connection: Connection, service: str, offset: int, anchor: str, packed: bytes
+) -> None:
+    """Store a snapshot, on a connection with confirms."""
     streams, held = keys.snapshots(service), 0
     newest = next(iter(await _candidates(connection, service)), None)
     # A log that lost its end leaves snapshots from a future that never was.
@@ -128,4 +139,3 @@ async def save(connection: Connection, service: str, offset: int, anchor: str, b
         await connection.confirmed()
     connection.publish(stream, msgspec.json.encode(manifest), exchange="", persistent=True)
     await connection.confirmed()
-    return len(packed)

@@ -85,7 +85,7 @@ class Past:
 
     def save(self) -> bytes:
         """A checkpoint, from which `resume` carries on. The state must be whole."""
-        driver = snapshot.take(self.fold, [JOB_DRIVER], self.offset, "")[JOB_DRIVER]
+        driver = b"".join(snapshot.take(self.fold, JOB_DRIVER, self.offset, ""))
         states = {
             name: Raw(msgspec.json.encode(core.state))
             for name, core in self.fold.cores.items()

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from covey_bus import snapshots
 from covey_bus.connection import Connection, Delivery
@@ -11,6 +11,7 @@ from covey_schemas.envelopes import Message
 from covey_schemas.errors import Unavailable
 from covey_services import snapshot
 from covey_services.fold import Fold
+from covey_services.forking import Fork
 
 MESSAGES = 15_000
 MOST_BYTES = 64 << 20
@@ -45,27 +46,40 @@ class Archivist:
         return grown and ready and (self._writing is None or self._writing.done())
 
     def write(self, fold: Fold, services: Iterable[str]) -> None:
-        """Take the snapshots now, and store them in the background."""
+        """Take the snapshots as of now. A copy of this process does it, so deciding goes on."""
         assert self._latest is not None
         offset, anchor = self._latest.offset, wire.digest(self._latest.body)
-        taken = snapshot.take(fold, services, offset, anchor)
-        self._messages = self._bytes = 0
-        self._writing = asyncio.ensure_future(self._store(taken, offset, anchor))
+        names = list(services)
 
-    async def _store(self, taken: dict[str, bytes], offset: int, anchor: str) -> None:
+        def work() -> Iterator[bytes | bytearray]:
+            for name in names:
+                packed, size = snapshots.pack(snapshot.take(fold, name, offset, anchor))
+                yield from (packed, b"%d" % size)
+
+        self._messages = self._bytes = 0
+        try:
+            fork = Fork(work)
+        except OSError as error:
+            self._writing = asyncio.ensure_future(self._retry_soon(error))
+            return
+        self._writing = asyncio.ensure_future(self._store(fork, names, offset, anchor))
+        self._writing.add_done_callback(lambda _: fork.close())
+
+    async def _store(self, fork: Fork, services: list[str], offset: int, anchor: str) -> None:
         # Its own connection, so that making a stream delays no decision.
         try:
             async with await Connection.open(self._url, "snapshots", confirm=True) as connection:
                 self._last_size = 0
-                for service in list(taken):
-                    body = taken.pop(service)
-                    self._last_size += await snapshots.save(
-                        connection, service, offset, anchor, body
-                    )
+                for service in services:
+                    await snapshots.save(connection, service, offset, anchor, await fork.next())
+                    self._last_size += int(await fork.next())
         except Unavailable as error:
-            _log.warning("cannot store a snapshot: %s", error)
-            await asyncio.sleep(_RETRY_SECONDS)
-            self._bytes = self._most_bytes
+            await self._retry_soon(error)
+
+    async def _retry_soon(self, error: Exception) -> None:
+        _log.warning("cannot store a snapshot: %s", error)
+        await asyncio.sleep(_RETRY_SECONDS)
+        self._bytes = self._most_bytes
 
     def close(self) -> None:
         """Give up any snapshot that is being stored."""

@@ -4,11 +4,12 @@ The cores' state structs are part of it: a new field needs a default, and any ot
 new FORMAT with a migration in `read`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from covey_schemas import wire
 from covey_schemas.catalog import COMMANDS
@@ -21,6 +22,7 @@ from covey_services.fold import Fold
 from covey_services.inbox import Inbox, Pending, Seen
 
 FORMAT = 1
+_ENTRIES_PER_PIECE = 100
 
 _encode = msgspec.json.Encoder().encode
 
@@ -71,24 +73,38 @@ def can_anchor(message: Message | None) -> bool:
     return message is not None and message.epoch is not None
 
 
-def take(fold: Fold, services: Iterable[str], offset: int, anchor: str) -> dict[str, bytes]:
-    """Snapshots of these services, all of whose own output must have come back."""
-    seen = [
+def take(fold: Fold, service: str, offset: int, anchor: str) -> Iterator[bytes]:
+    """The Snapshot of a service all of whose own output has come back, in small pieces."""
+    seen = (
         (name, one.ticket, one.answer and wire.to_json(one.answer))
         for name, one in fold.inbox.seen.items()
-    ]
-    unanswered = list(map(_store, fold.inbox.pending.values()))
-    shared = (
-        offset,
-        anchor,
-        fold.fence.writers,
-        Raw(_encode({"unanswered": unanswered, "seen": seen})),
     )
-    resets = list(fold.fence.resets)
-    return {
-        name: _encode(Snapshot(FORMAT, name, *shared, Raw(_encode(fold.cores[name].state)), resets))
-        for name in services
-    }
+    inbox = {"unanswered": map(_store, fold.inbox.pending.values()), "seen": seen}
+    state = structs.asdict(fold.cores[service].state)
+    head = {"format": FORMAT, "service": service, "offset": offset, "anchor": anchor}
+    fence = {"writers": fold.fence.writers, "resets": list(fold.fence.resets)}
+    yield _encode(head | fence)[:-1]
+    for name, fields in (("inbox", inbox), ("state", state)):
+        yield b',"%s":{' % name.encode()
+        for index, (field, value) in enumerate(fields.items()):
+            yield b'%s"%s":' % (b"," * bool(index), field.encode())
+            yield from _in_pieces(value)
+        yield b"}"
+    yield b"}"
+
+
+def _in_pieces(value: object) -> Iterator[bytes]:
+    """As JSON. An iterator becomes an array."""
+    if not isinstance(value, dict | Iterator):
+        yield _encode(value)
+        return
+    kind, entries = (dict, iter(value.items())) if isinstance(value, dict) else (list, value)
+    empty, comma = _encode(kind()), b""
+    yield empty[:1]
+    while part := kind(islice(entries, _ENTRIES_PER_PIECE)):
+        yield comma + _encode(part)[1:-1]
+        comma = b","
+    yield empty[1:]
 
 
 def _store(pending: Pending) -> _Unanswered:

@@ -196,6 +196,7 @@ class Story:
         assert restored.inbox.seen == fold.inbox.seen
 
     def _restored(self):
-        fold, taken = Fold([]), snapshot.take(self.host.fold, SERVICES, 0, "")
+        fold = Fold([])
+        taken = {name: b"".join(snapshot.take(self.host.fold, name, 0, "")) for name in SERVICES}
         snapshot.Restorer(fold, map(snapshot.read, taken.values())).reach(0)
         return fold

@@ -127,7 +127,8 @@ class Session:
         broker, seats = self.world.broker, self.host.seats
         if seats and all(seat.acting for seat in seats.values()):
             anchor = wire.digest(broker.log[self.offset].body)
-            for name, body in snapshot.take(self.host.fold, seats, self.offset, anchor).items():
+            for name in seats:
+                body = b"".join(snapshot.take(self.host.fold, name, self.offset, anchor))
                 broker.snapshots.setdefault(name, []).append((self.offset, anchor, body))
 
     def _step(self):
