@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Self, TypeVar
 
 from covey_bus.connection import Connection, Delivery, Refused
@@ -12,6 +13,7 @@ from covey_bus.urls import LoginRefused
 from covey_schemas import keys, limits, wire
 from covey_schemas.base import NODE, Command, Event, Query
 from covey_schemas.errors import CoveyError, Unavailable, UsageError
+from covey_schemas.jobs import SubmitJob
 
 T = TypeVar("T")
 
@@ -19,6 +21,8 @@ TIMEOUT = 15.0
 _ASK_AGAIN_SECONDS = 3.0
 _SEND_AGAIN_SECONDS = 5.0
 _LONGEST_PAUSE = 1.0
+_MOST_SUBMISSIONS = 200
+"""More wait here for their turn. In the log they would delay others, time out and be repeated."""
 
 
 class Caller:
@@ -36,6 +40,7 @@ class Caller:
         self._answers: dict[str, asyncio.Future[bytes | None]] = {}
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
+        self._submitting = asyncio.Semaphore(_MOST_SUBMISSIONS)
         self._reply_to = ""
 
     async def __aenter__(self) -> Self:
@@ -94,9 +99,10 @@ class Caller:
     ) -> Event:
         """Send a command and return its answer. Raises Rejected or Unavailable."""
         call_id = call_id or self.new_id()
-        body = await self._call(
-            keys.command(command.TYPE), call_id, command, timeout, _SEND_AGAIN_SECONDS
-        )
+        async with self._submitting if isinstance(command, SubmitJob) else nullcontext():
+            body = await self._call(
+                keys.command(command.TYPE), call_id, command, timeout, _SEND_AGAIN_SECONDS
+            )
         answer: Event = wire.decode_reply(body)
         return answer
 
