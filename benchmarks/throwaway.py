@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,11 +35,32 @@ def cluster(*options: object) -> Iterator[None]:
             covey_command("down")
 
 
-def services() -> psutil.Process:
-    """The process that hosts the four services."""
-    return psutil.Process(json.loads(covey_command("status", "--json"))["pids"]["services"])
+def part(name: str) -> psutil.Process:
+    """One of the cluster's processes, such as `services` or `node`."""
+    return psutil.Process(json.loads(covey_command("status", "--json"))["pids"][name])
 
 
 def mebibytes(process: psutil.Process) -> float:
     """A process's resident memory."""
     return process.memory_info().rss / 2**20
+
+
+@contextlib.contextmanager
+def peak_memory(process: psutil.Process) -> Iterator[list[float]]:
+    """Samples in MiB of a process with its children, in which a shared page counts once."""
+    samples: list[float] = []
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.5):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                own = sum(child.memory_full_info().uss for child in process.children())
+                samples.append(mebibytes(process) + own / 2**20)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
