@@ -16,7 +16,7 @@ from covey_node.oom_watch import OomWatch
 from covey_node.spawning import CANNOT_START, Spawner, StartFailed
 from covey_node.trees import Tree
 
-_LANE_NEWS_SECONDS = 0.1
+_LANE_NEWS_SECONDS = 0.25
 _NOT_STARTED = "it was stopped before it started"
 _MEASURE_SECONDS = 0.2
 _IDLE_SECONDS = 2.0

@@ -5,6 +5,7 @@ inherited through fork, exec and setsid, whatever becomes of the environment.
 """
 
 import os
+import random
 import resource
 import signal
 import time
@@ -125,7 +126,7 @@ def send(process: Process, *numbers: int) -> None:
 
 def new_mark() -> int:
     """A mark that no other tree has, or 0 where a hard limit leaves no room for one."""
-    return 1 << 61 | int.from_bytes(os.urandom(7)) if _UNMARKED[1] == resource.RLIM_INFINITY else 0
+    return 1 << 61 | random.getrandbits(56) if _UNMARKED[1] == resource.RLIM_INFINITY else 0
 
 
 def wear_mark(mark: int) -> None:

@@ -5,7 +5,8 @@ import os
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from covey_node.keeper_protocol import Entry, Plan, output_path
 
@@ -15,7 +16,7 @@ _LEAST_FREE_BYTES = 1 << 20
 _MOST_HELD = 128
 
 
-class _File(NamedTuple):
+class _File(Struct, gc=False):
     descriptor: int
     path: str
 
@@ -94,7 +95,7 @@ class Sinks:
 
 def _is_empty(file: _File) -> bool:
     try:
-        return not os.fstat(file.descriptor).st_size
+        return not os.lseek(file.descriptor, 0, os.SEEK_END)
     except OSError:
         return False
 

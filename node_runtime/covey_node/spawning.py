@@ -16,6 +16,7 @@ NOT_FOUND = 127
 CANNOT_START = 126
 # Python ignores some signals, and under `nohup` or `&` more are. No job may inherit that.
 _ALL_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
+_DUP2 = os.POSIX_SPAWN_DUP2
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 
 
@@ -33,6 +34,7 @@ class Spawner:
     def __init__(self, folder: Path, node: str) -> None:
         self._folder = folder
         self._sinks = Sinks(folder)
+        self._umask = umask.own()
         self._borrowing = False
         self._node = node
         self._nothing = os.open(os.devnull, os.O_RDONLY)
@@ -54,7 +56,7 @@ class Spawner:
             ) from None
         attachment = own_mask = None
         try:
-            if mask := env.pop(umask.VARIABLE, None):
+            if (mask := env.pop(umask.VARIABLE, None)) and mask != self._umask:
                 own_mask = os.umask(int(mask, 8) & 0o777)
             program = self._find(plan.command[0], env)
             actions, attachment = self._connect(plan, self._open_output(plan, entry))
@@ -90,7 +92,7 @@ class Spawner:
     def _find(self, name: str, env: dict[bytes, bytes]) -> bytes:
         wanted = name.encode()
         if b"/" in wanted:
-            if os.path.exists(wanted):
+            if os.access(wanted, os.F_OK):
                 return wanted
             remedy = "Check the path, which is relative to the job's directory."
         else:
@@ -130,7 +132,7 @@ class Spawner:
             terminal.offset = 0
             # The first terminal that a session's leader opens becomes its controlling one.
             opening = (os.POSIX_SPAWN_OPEN, 0, terminal.name, os.O_RDWR, 0)
-            return [opening, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)], terminal
+            return [opening, (_DUP2, 0, 1), (_DUP2, 0, 2)], terminal
         source, pipe = self._nothing, None
         if plan.attach == "pipe":
             source, other_end = os.pipe()
@@ -141,7 +143,7 @@ class Spawner:
         elif plan.stdin:
             self._lent.append(source := os.memfd_create("stdin"))
             os.pwrite(source, plan.stdin.encode(), 0)
-        return [(os.POSIX_SPAWN_DUP2, old, new) for new, old in enumerate((source, *sinks))], pipe
+        return [(_DUP2, source, 0), (_DUP2, sinks[0], 1), (_DUP2, sinks[1], 2)], pipe
 
     def _execute(
         self,
@@ -155,7 +157,7 @@ class Spawner:
                 path, argv, env, file_actions=actions, setsid=True, setsigdef=_ALL_SIGNALS
             )
 
-        argv = [word.encode() for word in command]
+        argv = list(map(str.encode, command))
         try:
             return start(program, argv)
         except OSError as error:

@@ -4,7 +4,7 @@ from covey_services.job_driver.state import Array
 
 LARGEST_CHUNK = 256
 _CHUNK_SECONDS = 0.5
-_GROWTH = 8
+_GROWTH = 16
 _LEAST_PART = 16
 
 
