@@ -1,9 +1,11 @@
 """A broker's power cut loses the log's tail, and a replicated stream can write a stretch twice."""
 
+import json
+
 from covey_bus.connection import Delivery
 from covey_schemas import wire
 from covey_schemas.processes import Halt, Launch, ProcessesStarted, Start
-from covey_services import archivist
+from covey_services import archivist, snapshot
 
 GPU = [{"type": "gpu", "id": "0"}]
 
@@ -103,3 +105,11 @@ def test_a_snapshot_is_not_anchored_to_news_that_a_node_could_send_again(story, 
         keeper.saw(Delivery(key, body, None, None, offset), message)
         due[message.data.TYPE] = keeper.due
     assert due == {"service.started": True, "process.started": False}
+
+
+def test_a_snapshot_in_many_pieces_restores_every_job(story):
+    jobs = [story.submit() for _ in range(250)]
+    pieces = list(snapshot.take(story.host.fold, "job-driver", 7, "anchor"))
+    taken = snapshot.read(b"".join(pieces))
+    assert (taken.offset, list(json.loads(bytes(taken.state))["jobs"])) == (7, jobs)
+    assert max(map(len, pieces)) < sum(map(len, pieces)) / 3
