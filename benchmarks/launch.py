@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from peers.workloads import (
     BATCH,
+    BATCHES,
     RANK_COMMAND,
     RANK_PYTHON,
     RANKS,
@@ -58,7 +59,7 @@ def main() -> None:
     with cluster("--cpus", SLOTS), asyncio.Runner() as loop:
         client = loop.run(covey.aconnect().__aenter__())
         emit_launch(PEER, lambda: loop.run(run(client, [TRUE])))
-        array = sample(lambda: loop.run(run(client, [TRUE], array=f"1-{BATCH}")), 3)
+        array = sample(lambda: loop.run(run(client, [TRUE], array=f"1-{BATCH}")), BATCHES)
         emit_rate(PEER, "B.throughput", array)
         gang = sample(lambda: loop.run(run(client, RANK_COMMAND, replicas=RANKS, cpus=SHARE)), 20)
         emit_times(PEER, "C.gang", gang)

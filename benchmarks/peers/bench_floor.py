@@ -4,6 +4,7 @@ import os
 
 from workloads import (
     BATCH,
+    BATCHES,
     RANK_COMMAND,
     RANKS,
     SLOTS,
@@ -35,5 +36,5 @@ def run(command: list[str], count: int, slots: int) -> None:
 
 if __name__ == "__main__":
     emit_launch(PEER, lambda: run([TRUE], 1, 1))
-    emit_rate(PEER, "B.throughput", sample(lambda: run([TRUE], BATCH, SLOTS), 3))
+    emit_rate(PEER, "B.throughput", sample(lambda: run([TRUE], BATCH, SLOTS), BATCHES))
     emit_times(PEER, "C.gang", sample(lambda: run(RANK_COMMAND, RANKS, RANKS), 20))

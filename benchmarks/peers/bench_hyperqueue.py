@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from hyperqueue import Client, Job
 from workloads import (
     BATCH,
+    BATCHES,
     SLOTS,
     TRUE,
     emit_launch,
@@ -72,7 +73,7 @@ def main() -> None:
         run_waited(client, one)
         emit_launch(PEER, lambda: run_polled(client, one, 0.0005))
         run_waited(client, batch)
-        emit_rate(PEER, "B.throughput", sample(lambda: run_polled(client, batch, 0.01), 3, 0))
+        emit_rate(PEER, "B.throughput", sample(lambda: run_polled(client, batch, 0.01), BATCHES, 0))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def iterate(actors: list[Any], array: np.ndarray, total: np.ndarray) -> None:
 
 def core() -> None:
     with ray.init(address="local", num_cpus=SLOTS, include_dashboard=False):
-        emit_rate(PEER, "B.throughput", sample(lambda: launch(workloads.BATCH), 3))
+        emit_rate(PEER, "B.throughput", sample(lambda: launch(workloads.BATCH), workloads.BATCHES))
         workloads.emit_launch(PEER, lambda: launch(1))
         actors = []
         for workers in workloads.WORKER_COUNTS:

@@ -11,6 +11,7 @@ TRUE = "/bin/true"
 SLOTS = 2
 LAUNCHES = 200
 BATCH = 2000
+BATCHES = 7
 RANKS = 4
 RANK_PYTHON = os.environ.get("RANK_PYTHON", "python3")
 RANK_COMMAND = [RANK_PYTHON, "-c", "pass"]
