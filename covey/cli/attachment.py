@@ -15,8 +15,8 @@ from covey.client.output import Reader
 from covey.client.submission import fewest_processes, is_array
 from covey.client.task_output import TaskReader
 from covey.client.watch import Watch
-from covey_schemas.errors import CoveyError
-from covey_schemas.jobs import EXIT_COVEY, SubmitJob
+from covey_schemas.errors import EXIT_COVEY, CoveyError
+from covey_schemas.jobs import SubmitJob
 
 
 class Attachment:

@@ -8,6 +8,7 @@ import typer
 
 from covey import access
 from covey.cli.node_options import NodeOptions, with_node_options
+from covey.cli.parameters import AsJson
 from covey.cli.text import format_table, plain, print_json, remark
 from covey_schemas.errors import CoveyError, UsageError
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from covey.local.status import Status
     from covey.tokens import Token
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # What `systemctl status` and init scripts exit with for a service that is not running.
 NOT_RUNNING = 3

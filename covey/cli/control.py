@@ -11,8 +11,7 @@ from covey.cli.summaries import describe_wait, summarize
 from covey.cli.text import print_json, remark
 from covey.client.cluster import AsyncCluster
 from covey.client.output import why_waiting
-from covey_schemas.errors import Code, Rejected, UsageError
-from covey_schemas.jobs import EXIT_COVEY
+from covey_schemas.errors import EXIT_COVEY, Code, Rejected, UsageError
 
 
 def wait(job: JobId, as_json: AsJson = False) -> None:

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from covey.cli.text import remark
-from covey_schemas.errors import Code, CoveyError, Rejected, UsageError
+from covey_schemas.errors import EXIT_COVEY, Code, CoveyError, Rejected, UsageError
 
 COMMANDS = {
     "run": "run",
@@ -49,7 +49,6 @@ _TAKE_A_COMMAND_LINE = {"run", "submit"}
 _BAD_INPUT = {Code.INVALID, Code.MALFORMED, Code.TOO_LARGE, Code.NOT_FOUND, Code.EXISTS}
 
 EXIT_USAGE = 2
-EXIT_COVEY = 125
 
 
 class _Commands(MutableMapping[str, Any]):

@@ -1,21 +1,26 @@
 """Parameters that several commands share, and their completion in a shell."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from covey.cli.text import plain, shorten
-from covey.client.cluster import AsyncCluster
 from covey_schemas.errors import CoveyError
+
+if TYPE_CHECKING:
+    from covey.client.cluster import AsyncCluster
 
 Choices = list[tuple[str, str]]
 
 _COMPLETION_SECONDS = 1
 
 
-def _complete(fetch: Callable[[AsyncCluster], Awaitable[Choices]]) -> Choices:
+def _complete(fetch: Callable[["AsyncCluster"], Awaitable[Choices]]) -> Choices:
+    import asyncio
+
+    from covey.client.cluster import AsyncCluster
+
     async def quickly() -> Choices:
         async with asyncio.timeout(_COMPLETION_SECONDS), AsyncCluster() as cluster:
             return await fetch(cluster)
@@ -27,7 +32,7 @@ def _complete(fetch: Callable[[AsyncCluster], Awaitable[Choices]]) -> Choices:
 
 
 def complete_job() -> Choices:
-    async def fetch(cluster: AsyncCluster) -> Choices:
+    async def fetch(cluster: "AsyncCluster") -> Choices:
         return [
             (view.job, shorten(plain(f"{view.state} {view.name or ''}".strip()), 50))
             for view in await cluster.jobs(limit=200)
@@ -37,7 +42,7 @@ def complete_job() -> Choices:
 
 
 def complete_node() -> Choices:
-    async def fetch(cluster: AsyncCluster) -> Choices:
+    async def fetch(cluster: "AsyncCluster") -> Choices:
         return [(node.name, node.state) for node in await cluster.nodes()]
 
     return _complete(fetch)

@@ -12,7 +12,7 @@ from covey_schemas.base import Reason
 from covey_schemas.errors import Unavailable, UsageError
 from covey_schemas.jobs import AttemptView, Failure, GetJob, JobView, ProcessView
 from covey_schemas.nodes import ListNodes
-from covey_schemas.output import CHUNK_BYTES, Cursor, ReadOutput, Stream
+from covey_schemas.output import CHUNK_BYTES, Chunk, Cursor, ReadOutput, Stream
 from covey_schemas.units import plural
 
 STREAMS: tuple[Stream, ...] = get_args(Stream)
@@ -208,20 +208,30 @@ async def _together(work: Iterable[Coroutine[Any, Any, object]]) -> None:
             task.cancel()
 
 
+async def read_end(
+    link: Link, node: str, process: str, stream: Stream, lines: int, limit: int
+) -> Chunk:
+    """A stream's last `lines`, cut to its last `limit` bytes. It does not wait for a lost node."""
+    cursor = Cursor(process, stream, tail=lines)
+    while True:
+        (chunk,) = await link.ask(ReadOutput(node, [cursor], limit=limit), timeout=3)
+        if cursor.tail is None or chunk.size - chunk.offset <= limit:
+            return chunk
+        cursor = Cursor(process, stream, chunk.size - limit)
+
+
+def settled_lines(text: str) -> list[str]:
+    """Each line as a terminal leaves it: a progress bar is what follows its last return."""
+    return [line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")]
+
+
 async def last_lines(link: Link, failure: Failure, count: int = 10) -> list[str]:
     """The end of a failed process's stderr, or else its stdout. Nothing if its node is away."""
     for stream in reversed(STREAMS):
-        cursor = Cursor(failure.process, stream, tail=count)
         try:
-            while True:
-                query = ReadOutput(failure.node, [cursor], limit=_LAST_BYTES)
-                (chunk,) = await link.ask(query, timeout=3)
-                if cursor.tail is None or chunk.size - chunk.offset <= _LAST_BYTES:
-                    break
-                cursor = Cursor(failure.process, stream, chunk.size - _LAST_BYTES)
+            chunk = await read_end(link, failure.node, failure.process, stream, count, _LAST_BYTES)
         except Unavailable:
             return []
         if text := chunk.data.decode(errors="replace").rstrip():
-            # A progress bar ends as what follows its last carriage return.
-            return [line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")]
+            return settled_lines(text)
     return []

@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 from covey import access
 from covey.client.link import Link
-from covey.client.output import STREAMS
+from covey.client.output import STREAMS, read_end, settled_lines
 from covey.dashboard.history import History
 from covey.dashboard.metrics import Health
 from covey.replay import export, sources
@@ -20,7 +20,6 @@ from covey_schemas.base import Query
 from covey_schemas.cluster import STATUS_QUERIES
 from covey_schemas.errors import CoveyError
 from covey_schemas.nodes import ListNodes, Usage
-from covey_schemas.output import Cursor, ReadOutput
 
 T = TypeVar("T")
 
@@ -40,7 +39,7 @@ class Live:
         """Whether the services answered when they were last asked."""
         self._link, self._remark = Link(None), remark
         self._caught_up = asyncio.Event()
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks: list[asyncio.Task[object]] = []
         self._following: asyncio.Task[None] | None = None
         self._measuring: asyncio.Task[None] | None = None
         self._usage: dict[str, Usage] = {}
@@ -59,14 +58,11 @@ class Live:
     async def start(self, progress: sources.Progress) -> None:
         """Read the log as far as it goes, or raise. From then on, nothing stops the following."""
         self._following = asyncio.create_task(self._follow(progress))
-        self._tasks.append(caught_up := asyncio.create_task(self._until_caught_up()))
+        self._tasks.append(caught_up := asyncio.create_task(self._caught_up.wait()))
         await asyncio.wait([self._following, caught_up], return_when=asyncio.FIRST_COMPLETED)
         if self._following.done():
             self._following.result()
         self._tasks.append(asyncio.create_task(self._keep_following(self._following)))
-
-    async def _until_caught_up(self) -> None:
-        await self._caught_up.wait()
 
     async def _keep_following(self, following: asyncio.Task[None]) -> None:
         told = ""
@@ -132,18 +128,14 @@ class Live:
         """The end of each of a process's streams, or the `problem` with reading them."""
         texts: dict[str, str] = {}
         for stream in STREAMS:
-            cursor = Cursor(process, stream, tail=_TAIL_LINES)
-            chunks = await self.ask(ReadOutput(node, [cursor], limit=_TAIL_BYTES))
-            if chunks and chunks[0].size - chunks[0].offset > _TAIL_BYTES:
-                cursor = Cursor(process, stream, chunks[0].size - _TAIL_BYTES)
-                chunks = await self.ask(ReadOutput(node, [cursor], limit=_TAIL_BYTES))
-            if not chunks:
+            try:
+                end = await read_end(self._link, node, process, stream, _TAIL_LINES, _TAIL_BYTES)
+            except CoveyError:
                 return {"problem": f"The node {node}, which keeps this output, does not answer."}
-            if chunks[0].missing:
+            if end.missing:
                 return {"problem": f"The node {node} has no output of this process."}
-            lines = _ESCAPES.sub("", chunks[0].data.decode(errors="replace")).split("\n")
-            # A progress bar ends as what follows its last carriage return.
-            texts[stream] = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+            text = _ESCAPES.sub("", end.data.decode(errors="replace"))
+            texts[stream] = "\n".join(settled_lines(text))
         return texts
 
 

@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+EXIT_COVEY = 125
+"""The exit code when covey itself fails, not the user's program."""
+
 
 class CoveyError(Exception):
     """A failure that its message explains in full, so it needs no traceback."""

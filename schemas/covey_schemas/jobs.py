@@ -36,7 +36,6 @@ Retries = Annotated[int, Meta(ge=0, le=limits.RETRIES)]
 TERMINAL = frozenset({"succeeded", "failed", "cancelled"})
 
 EXIT_TIME_LIMIT = 124
-EXIT_COVEY = 125
 EXIT_CANCELLED = 130
 
 

@@ -10,10 +10,9 @@ import msgspec
 from covey_schemas import limits, wire
 from covey_schemas.allocations import ARRAY_SIGNATURE, Group, ReleaseAllocation, RequestAllocation
 from covey_schemas.base import Command, Reason
-from covey_schemas.errors import Code
+from covey_schemas.errors import EXIT_COVEY, Code
 from covey_schemas.jobs import (
     EXIT_CANCELLED,
-    EXIT_COVEY,
     JobCancelled,
     JobEvent,
     JobFailed,

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from covey_schemas.base import Reason
-from covey_schemas.errors import Code
-from covey_schemas.jobs import EXIT_COVEY, EXIT_TIME_LIMIT, Failure
+from covey_schemas.errors import EXIT_COVEY, Code
+from covey_schemas.jobs import EXIT_TIME_LIMIT, Failure
 from covey_schemas.processes import Exit
 from covey_services.job_driver import roles
 from covey_services.job_driver.state import Attempt, Job

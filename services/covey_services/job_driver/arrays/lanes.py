@@ -4,9 +4,9 @@ import itertools
 
 from covey_schemas import limits
 from covey_schemas.base import Reason
+from covey_schemas.errors import EXIT_COVEY
 from covey_schemas.jobs import (
     EXIT_CANCELLED,
-    EXIT_COVEY,
     JobCancelled,
     JobFailed,
     JobStarted,

@@ -4,8 +4,9 @@ The driver's own commands send a task out, and a node's news brings it back. One
 other for any one task, so the two never race for a field.
 """
 
+from covey_schemas.errors import EXIT_COVEY
 from covey_schemas.indices import Indices, read_indices, write_indices
-from covey_schemas.jobs import EXIT_COVEY, EXIT_TIME_LIMIT, SubmitJob
+from covey_schemas.jobs import EXIT_TIME_LIMIT, SubmitJob
 from covey_schemas.processes import Exit, StartProcesses
 from covey_schemas.resources import Slot
 from covey_services.job_driver.state import Array, Attempt, Job, Retry
