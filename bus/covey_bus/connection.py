@@ -218,7 +218,7 @@ class Connection(Transport):
         if not exchange and self.default_exchange_in_doubt:
             self._publish_apart(key, body, properties)
             return
-        self._channel.basic_publish(exchange, key, body, properties, mandatory)
+        self._link.publish(self._channel, exchange, key, body, properties, mandatory)
         if self._confirming:
             self._published += 1
             # A cluster refuses whatever also matches a queue on a dead node, yet delivers it to

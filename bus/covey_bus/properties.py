@@ -20,7 +20,7 @@ class LongString(str):
         return super().encode("latin-1")
 
 
-class _Tolerant(spec.BasicProperties):
+class TolerantProperties(spec.BasicProperties):
     def decode(self, encoded: bytes, offset: int = 0) -> spec.BasicProperties:
         try:
             return super().decode(encoded, offset)
@@ -34,12 +34,12 @@ def tolerate_deep_headers() -> None:
     One such message in the log would stop every reader for good. pika has one table of decoders
     per process; what it could read before reads the same.
     """
-    spec.props[spec.BasicProperties.INDEX] = _Tolerant
+    spec.props[spec.BasicProperties.INDEX] = TolerantProperties
 
 
 def _without_nested_headers(encoded: bytes, offset: int) -> bytes:
     flags, table = int.from_bytes(encoded[offset : offset + _FLAGS]), offset + _FLAGS
-    for flag in (_Tolerant.FLAG_CONTENT_TYPE, _Tolerant.FLAG_CONTENT_ENCODING):
+    for flag in (TolerantProperties.FLAG_CONTENT_TYPE, TolerantProperties.FLAG_CONTENT_ENCODING):
         if flags & flag:
             _, table = data.decode_short_string(encoded, table)
     entry, end, kept = table + _LENGTH, _skip(encoded, table), bytearray()

@@ -6,18 +6,16 @@ publish all end the same way: `lost` is set, and the owner starts again with a n
 
 import asyncio
 import re
-import socket
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Self
 
 import pika
-from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.channel import Channel
 from pika.exceptions import ChannelClosedByBroker
 
+from covey_bus.framing import Framer
 from covey_bus.urls import describe_failure, parameters, redact, split
 from covey_schemas.errors import Unavailable
 
@@ -44,33 +42,6 @@ def is_forbidden(error: BaseException) -> bool:
     return isinstance(error, Refused) and error.code == _FORBIDDEN
 
 
-class _CoalescingConnection(AsyncioConnection):
-    """Sends all that one turn of the loop produced in one write, not one write per frame."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._unsent: list[bytes] = []
-        self._soon = asyncio.get_running_loop().call_soon
-        super().__init__(*arguments, **options)
-
-    def _adapter_emit_data(self, data: bytes) -> None:
-        if not self._unsent:
-            self._soon(self._flush)
-        self._unsent.append(data)
-
-    def _flush(self) -> None:
-        frames, self._unsent = self._unsent, []
-        transport: Any = self._transport
-        if transport is None:
-            return
-        data = b"".join(frames)
-        # The library would wait a turn of the loop to hear that the socket takes data.
-        if type(transport._sock) is socket.socket and not transport.get_write_buffer_size():
-            with suppress(OSError):
-                data = data[transport._sock.send(data) :]
-        if data:
-            transport.write(data)
-
-
 class Transport:
     """Opening, closing, synchronous calls and confirms. Connection adds what covey does on it."""
 
@@ -93,7 +64,7 @@ class Transport:
         self._brokers = 1
         self._waiters: deque[tuple[int, asyncio.Future[None]]] = deque()
         self._url = ""
-        self._link: AsyncioConnection
+        self._link: Framer
         self._channel: Channel
 
     @classmethod
@@ -124,7 +95,7 @@ class Transport:
                 self._lose(describe_failure(url, error))
             resolve(self._closed, None)
 
-        self._link = _CoalescingConnection(
+        self._link = Framer(
             parameters(url, name, _CONNECT_SECONDS),
             on_open_callback=lambda _: resolve(opened, None),
             on_open_error_callback=closed,

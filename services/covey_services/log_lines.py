@@ -1,6 +1,9 @@
 """The services' own log: one JSON object a line, with the job and the cause where there are any."""
 
 import logging
+import os
+from contextlib import suppress
+from datetime import datetime
 
 import msgspec
 
@@ -8,27 +11,24 @@ from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, moment
 from covey_schemas.jobs import JobEvent, JobForgotten
 
-_log = logging.getLogger("covey_services.decisions")
+_STDERR = 2
+
+
+def _line(time: datetime, level: str, message: str, fields: dict[str, object]) -> bytes:
+    return msgspec.json.encode({"time": time, "level": level, "message": message, **fields})
 
 
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": moment(record.created),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
+        fields: dict[str, object] = {}
         if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
-        return msgspec.json.encode(line).decode()
+            fields["traceback"] = self.formatException(record.exc_info)
+        level = record.levelname.lower()
+        return _line(moment(record.created), level, record.getMessage(), fields).decode()
 
 
 def configure() -> None:
     """Send this process's log to stderr in that form."""
-    # No line has these, and finding them takes time.
-    logging._srcfile = None
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
@@ -45,5 +45,12 @@ def note(fact: Fact) -> None:
         about = {"node": fact.subject}
     else:
         return
-    fields = {"service": fact.source, "id": fact.id, "cause": fact.cause, **about}
-    _log.info(data.TYPE, extra={"fields": fields})
+    fields: dict[str, object] = {
+        "service": fact.source,
+        "id": fact.id,
+        "cause": fact.cause,
+        **about,
+    }
+    # Each job waits for three of these, and a logging record would take several times as long.
+    with suppress(OSError):
+        os.write(_STDERR, _line(fact.time, "info", data.TYPE, fields) + b"\n")
