@@ -1,5 +1,6 @@
 """A cluster that lasts as long as one benchmark."""
 
+import compileall
 import contextlib
 import json
 import os
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 import psutil
@@ -24,6 +26,9 @@ def covey_command(*arguments: object) -> str:
 @contextlib.contextmanager
 def cluster(*options: object) -> Iterator[None]:
     """An embedded cluster as shipped, which COVEY_HOME selects meanwhile."""
+    # An installed covey has its bytecode, but a checkout under PYTHONDONTWRITEBYTECODE has none.
+    for package in ("covey", "covey_schemas", "covey_bus", "covey_services", "covey_node"):
+        compileall.compile_dir(import_module(package).__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as home:
         for name in ("COVEY_URL", "COVEY_TOKEN"):
             os.environ.pop(name, None)
