@@ -54,7 +54,7 @@ def read_call(
             reply = ReplyTo(keys.topic_reply_to(keys.of_topic(to[:_LONGEST_TOPIC])))
         if len(body) > limits.COMMAND_BYTES:
             raise _too_large(body, noun)
-        if _too_deep(fields):
+        if body.count(b"{") + body.count(b"[") > limits.NESTING and _too_deep(fields):
             raise _nested(noun)
         content = _canonical(fields)
         data = _check(fields, call_id, kind, known, noun)
