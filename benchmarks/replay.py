@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -16,6 +17,7 @@ from covey.replay.past import Past
 from tests.services.story import Story
 
 SIZES = (5_000, 50_000)
+ROUNDS = 5
 SEALED_ENVIRONMENT = "QUJD" * 1000
 
 
@@ -40,22 +42,30 @@ def write_log(path: Path, jobs: int) -> None:
                 offset += 1
 
 
+def fold(path: Path) -> tuple[int, float]:
+    past = Past()
+    gc.collect()
+    start = time.perf_counter()
+    sources.from_file(past, path, lambda *_: None, print)
+    return past.count, time.perf_counter() - start
+
+
 def main() -> None:
-    times = []
     with tempfile.TemporaryDirectory() as folder:
+        runs: dict[Path, list[tuple[int, float]]] = {}
         for jobs in SIZES:
-            write_log(path := Path(folder, "log.jsonl"), jobs)
-            runs = []
-            for _ in range(3):
-                past = Past()
-                gc.collect()
-                start = time.perf_counter()
-                sources.from_file(past, path, lambda *_: None, print)
-                runs.append(time.perf_counter() - start)
-            times.append(sorted(runs)[1])
-            megabytes, rate = path.stat().st_size / 1e6, past.count / times[-1]
-            print(f"{past.count:9,} messages, {megabytes:4.0f} MB: {rate:,.0f} a second")
-    print(f"{SIZES[1] // SIZES[0]} times the jobs took {times[1] / times[0]:.1f} times as long")
+            write_log(path := Path(folder, f"{jobs}.jsonl"), jobs)
+            runs[path] = []
+        # The sizes take turns, so that a slow spell of the machine hits both.
+        for _ in range(ROUNDS):
+            for path, folds in runs.items():
+                folds.append(fold(path))
+        for path, folds in runs.items():
+            rates = sorted(count / seconds for count, seconds in folds)
+            print(f"{folds[0][0]:9,} messages, {path.stat().st_size / 1e6:4.0f} MB:", end=" ")
+            print(f"{median(rates):,.0f} a second, from {rates[0]:,.0f} to {rates[-1]:,.0f}")
+    small, large = (median(seconds for _, seconds in folds) for folds in runs.values())
+    print(f"{SIZES[1] // SIZES[0]} times the jobs took {large / small:.1f} times as long")
 
 
 if __name__ == "__main__":
