@@ -80,8 +80,12 @@ class Framer(AsyncioConnection):
         if type(transport._sock) is socket.socket and not transport.get_write_buffer_size():
             with suppress(OSError):
                 data = data[transport._sock.send(data) :]
-        if data:
-            transport.write(data)
+        try:
+            if data:
+                transport.write(data)
+        except RuntimeError:
+            # uvloop drops a reset socket after one more read, which may not reach the error.
+            transport._initiate_abort(ConnectionResetError())
 
     def _on_data_available(self, data_in: bytes) -> None:
         data, at = self._unread + data_in, 0
