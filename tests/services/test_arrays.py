@@ -233,3 +233,15 @@ def test_an_array_that_fits_no_node_says_so(story):
     assert (
         "one process" in story.refusal("job.submit", command=["x"], array="0-9", replicas=2).message
     )
+
+
+def test_news_counts_though_it_begins_with_a_task_of_a_lost_job_of_the_same_name(story, nodes):
+    story.join("a", cpus=1)
+    job = story.submit(array="0")
+    ((_, spec),) = nodes.collect()[0]
+    ids = "0123456789ab-t0-1", spec.id
+    story.node_says("a", ProcessesStarted("a", [Start(one, 7) for one in ids]), job)
+    assert story.job(job).state == "running"
+    ends = [Exit(one, 0, moment(story.now)) for one in ids]
+    story.node_says("a", ProcessesExited("a", ends), job)
+    assert story.job(job).state == "succeeded"

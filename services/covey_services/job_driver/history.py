@@ -1,6 +1,8 @@
 """How the log's messages become the job driver's state."""
 
 from collections import deque
+from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec import structs
 
@@ -49,6 +51,7 @@ from covey_services.job_driver.arrays.pace import Pace
 from covey_services.job_driver.state import Array, Attempt, DriverState, Job, Outcome
 from covey_services.job_driver.verdicts import is_failure
 
+_ID = attrgetter("id")
 _PORTS_PAUSE_SECONDS = 5
 _STATES: dict[type, JobState] = {
     JobSucceeded: "succeeded",
@@ -105,10 +108,10 @@ class JobHistory(Core):
                 pace.changed[attempt.number] = None
         return attempt
 
-    def _array(self, name: str | None, process: str, news: str) -> tuple[Job, Array] | None:
-        """The array that a process belongs to, if it is a task."""
+    def _array(self, name: str | None, ids: Iterable[str], news: str) -> tuple[Job, Array] | None:
+        """The array that any of these processes is a task of. A lost job may have had its name."""
         job = self.state.jobs.get(name or "")
-        if job is None or job.array is None or not process.startswith(job.nonce):
+        if job is None or job.array is None or not any(one.startswith(job.nonce) for one in ids):
             return None
         job.revision += 1
         job.array.news, self.changed[job.id] = news, None
@@ -287,7 +290,7 @@ class JobHistory(Core):
 
     @folds(ProcessesStarted)
     def _processes_started(self, data: ProcessesStarted, fact: Fact) -> None:
-        if data.processes and (found := self._array(fact.subject, data.processes[0].id, fact.id)):
+        if found := self._array(fact.subject, map(_ID, data.processes), fact.id):
             arrays.started(*found, data.node, data.processes)
             return
         for start in data.processes:
@@ -324,7 +327,7 @@ class JobHistory(Core):
         if job.array is None:
             for end in ends:
                 self._end(end, node, fact)
-        elif ends and (found := self._array(name, ends[0].id, fact.id)):
+        elif found := self._array(name, map(_ID, ends), fact.id):
             arrays.ended(*found, self.paces.get(job.id), node, ends)
 
     def _end(self, end: Exit, node: str, fact: Fact) -> None:
