@@ -185,7 +185,7 @@ def reader_for(
     if attempt is not None:
         raise UsageError(
             f"job {job} is an array, and only each task's latest attempt can be read. "
-            "To keep them all, submit with --output."
+            "The files of a job submitted with --output keep them all."
         )
     for name, value in (("task", task), ("tail", tail)):
         if value is not None and value < 0:
