@@ -28,16 +28,17 @@ if os.environ["COVEY_ATTEMPT"] == "1":
 
 
 def test_two_gangs_get_distinct_ports_around_a_strangers_listener(fresh):
-    with socket.create_server(("127.0.0.1", 19103)), covey.connect(fresh.url) as cluster:
-        fresh.start_node("a", "--cpus", 4, "--ports", "19100-19106")
+    # These ports are below those that the tests' brokers draw theirs from.
+    with socket.create_server(("127.0.0.1", 9913)), covey.connect(fresh.url) as cluster:
+        fresh.start_node("a", "--cpus", 4, "--ports", "9910-9916")
         jobs = [cluster.submit([sys.executable, "-c", BIND], replicas=2, ports=1) for _ in "xy"]
 
         def bound():
             words = [fresh.covey("logs", job.id, check=False).stdout.split() for job in jobs]
-            ports = sorted(int(word) for word in words[0] + words[1] if word.startswith("191"))
+            ports = sorted(int(word) for word in words[0] + words[1] if word.startswith("991"))
             return ports if len(ports) == 6 else None
 
-        assert wait_for(bound) == [19100, 19101, 19102, 19104, 19105, 19106]
+        assert wait_for(bound) == [9910, 9911, 9912, 9914, 9915, 9916]
         for job in jobs:
             job.cancel()
             job.wait()
