@@ -167,7 +167,9 @@ def fewest_processes(spec: SubmitJob) -> int:
 
 def proxy_warning(spec: SubmitJob) -> str | None:
     """What to tell the submitter of a JAX job that would inherit a proxy."""
-    variables = {**os.environ, **spec.env} if spec.framework == "jax" else {}
+    if spec.framework != "jax":
+        return None
+    variables = {**os.environ, **spec.env}
     names = [n for n, value in variables.items() if value and _PROXY.fullmatch(n)]
     if not names:
         return None

@@ -149,10 +149,10 @@ class Forest:
             self._meet_deadlines(now)
         if not self._lanes.waiting:
             self._spawner.rest()
-        if not self.trees:
-            return 0 if self._lanes.can_turn else math.inf
         # A round may have freed a lane.
-        return 0 if self._lanes.can_turn else self._due - now
+        if self._lanes.can_turn:
+            return 0
+        return self._due - now if self.trees else math.inf
 
     def _meet_deadlines(self, now: float) -> None:
         self._give_back(self._lanes.overdue(now))
@@ -297,9 +297,7 @@ class Forest:
         if self._orphans:
             self._assign_strays()
         ended = [(tree, tree.end) for tree in self._ending if tree.end is not None]
-        if len(ended) > 1:
-            ended.sort(key=lambda pair: pair[1].time)
-        for tree, end in ended:
+        for tree, end in sorted(ended, key=lambda pair: pair[1].time):
             if tree.orphans:
                 tree.stop_leftovers(time.monotonic())
                 self._due = 0

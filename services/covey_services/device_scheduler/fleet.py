@@ -213,8 +213,7 @@ class Fleet:
             machine.cpus_used += sign * need.cpus
             machine.memory_used += sign * need.memory
             for device in slot.devices:
-                share = WHOLE if device.share == 1 else round(device.share * WHOLE)
-                _add(machine.used, (device.type, device.id), sign * share)
+                _add(machine.used, (device.type, device.id), sign * round(device.share * WHOLE))
             _add(machine.holders, allocation, sign)
             self._stale[slot.node] = machine
             if machine.closed == "lost" and not machine.holders:

@@ -128,8 +128,6 @@ class Job(Struct, omit_defaults=True):
         parts = derived_id.split("-", 2)
         if parts[0] != self.nonce or len(parts) == 1:
             return None
-        if parts[1] == "1":
-            return self.attempts[0]
         number = int(parts[1]) if parts[1].isdecimal() else 0
         if 0 < number <= len(self.attempts):
             return self.attempts[number - 1]
