@@ -34,7 +34,7 @@ Environment = Annotated[
         }
     ),
 ]
-"""`check_environment` checks it whole, since a pattern for each entry costs ten times as much."""
+"""`check_environment` checks it whole, since a pattern for each entry is slow to match."""
 Argv = Annotated[list[Text], Meta(min_length=1)]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 
