@@ -3467,7 +3467,7 @@ components:
           description: The array stops once so many tasks have failed for good.
         framework:
           anyOf:
-          - enum: [jax, none, tensorflow, torch]
+          - enum: [jax, mpi, none, tensorflow, torch]
           - {type: 'null'}
           default: null
         ports: {type: integer, minimum: 0, maximum: 64, default: 0, description: Ports leased for each
@@ -3543,6 +3543,33 @@ components:
           default: null
           description: The job that submits it. One that has ended, is unknown or is another user's is
             ignored.
+        hold: {type: boolean, default: false, description: It does not queue until `job.release`.}
+        after_any:
+          type: array
+          items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          default: []
+          description: Jobs that must have ended first, in any way.
+        after_failure:
+          type: array
+          items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          default: []
+          description: Jobs that must have failed first.
+        warn:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: '`SIGNAL@TIME`: a signal for its programs, so long before the time limit.'
+        time_retries: {type: integer, minimum: 0, maximum: 10000, default: 0, description: 'Time limits
+            that it survives, without spending `retries`.'}
+        keep_up: {type: boolean, default: false, description: 'It starts again whenever it ends, until
+            it is cancelled.'}
+        image:
+          anyOf:
+          - {type: string, maxLength: 4096, minLength: 1, pattern: '^[^\x00]*$'}
+          - {type: 'null'}
+          default: null
+          description: A container image to run in.
       required: []
       additionalProperties: false
     Resources:
@@ -3624,6 +3651,12 @@ components:
       type: object
       properties:
         job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        task:
+          anyOf:
+          - {type: integer, minimum: 0}
+          - {type: 'null'}
+          default: null
+          description: Only this task of an array.
       required: [job]
       additionalProperties: false
     RerunJob:
@@ -3787,6 +3820,19 @@ components:
           description: Its part of a data set, where that is too long for COVEY_PARTITIONS in `env`.
         signal_all: {type: boolean, default: false, description: 'The stop signal goes to its whole tree
             at once, and not to its program first.'}
+        image:
+          anyOf:
+          - {type: string, pattern: '^[^\x00]*$'}
+          - {type: 'null'}
+          default: null
+          description: A container image to run in.
+        beside:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: A running process on `node`, whose user, environment, devices and fences this
+            one shares.
       required: [node, command]
       additionalProperties: false
     Assigned:
@@ -5303,6 +5349,27 @@ components:
           - {type: 'null'}
           default: null
         limit: {type: integer, minimum: 1, default: 5000}
+        user:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        name:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        labels:
+          type: object
+          propertyNames: {maxLength: 1024}
+          additionalProperties: {type: string, maxLength: 1024}
+          default: {}
+        node:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: Only those with this among their `nodes`.
       required: []
       additionalProperties: false
     PingProcesses:
@@ -5635,6 +5702,24 @@ components:
           - {type: 'null'}
           default: null
           description: 'What is amiss while it runs: `idle_gpu`.'
+        spec:
+          type: object
+          default: {}
+          description: Its options as they now stand, without its environment and lines. Durations are
+            seconds.
+        nodes:
+          type: array
+          items: {type: string}
+          default: []
+          description: Where it holds slots, or last ran.
+        gpus: {type: number, default: 0, description: 'How many it holds. Without slots, how many one
+            run of it asks for.'}
+        deadline:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: When a running gang reaches its time limit.
       required: [job, name, user, state, phase, attempt, exit_code, reason, failure, command, replicas,
         resources, priority, labels, cwd, submitted, started, ended, revision, processes, earlier]
     ProcessView:
@@ -5707,6 +5792,8 @@ components:
         failures:
           type: array
           items: {$ref: '#/components/schemas/ProcessView'}
+        cancelled: {type: integer, default: 0, description: 'Those that were cancelled alone, and those
+            that the job''s end left undone.'}
       required: [total, succeeded, failed, running, waiting, failed_tasks, failures]
     Statuses:
       title: Statuses

@@ -86,14 +86,25 @@ FLAGS = {
     "priority": Flag("--priority N", int, "Higher goes first. Default: 0."),
     "preemptible": Flag("--preemptible", bool, "It may be stopped for others, and queues again."),
     "after": Flag("--after JOB", list[str], "Start once JOB has succeeded.", _names, complete_job),
-    "framework": Flag(
-        "--framework NAME", str, "torch (the default with -n), tensorflow, jax or none."
+    "after_any": Flag(
+        "--after-any JOB", list[str], "Start once JOB has ended.", _names, complete_job
     ),
+    "after_failure": Flag(
+        "--after-failure JOB", list[str], "Start only if JOB fails.", _names, complete_job
+    ),
+    "hold": Flag("--hold", bool, "Do not queue until `covey release`."),
+    "framework": Flag(
+        "--framework NAME", str, "torch (the default with -n), tensorflow, jax, mpi or none."
+    ),
+    "image": Flag("--image REF", str, "Run in this container image."),
     "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
     "retries": Flag("--retries N", int, "Restart a failed job, or task, up to N times."),
     "fatal_codes": Flag("--fatal-code N", list[int], "An exit code that is not retried."),
     "node_retries": Flag("--node-retries N", int, "Restarts after a lost node. Default: 3."),
     "time_limit": Flag("--time-limit TIME", str, "Limit for each attempt, such as 1h30m."),
+    "warn": Flag("--warn SIGNAL@TIME", str, "Send SIGNAL so long before the time limit."),
+    "time_retries": Flag("--time-retries N", int, "Restarts after the time limit. Default: 0."),
+    "keep_up": Flag("--keep-up", bool, "Start it again whenever it ends, until it is cancelled."),
     "stop_signal": Flag("--stop-signal SIGNAL", str, "What stops the job. Default: TERM."),
     "grace": Flag("--grace TIME", str, "Time from the stop signal to SIGKILL. Default: 10s."),
     "signal_all": Flag("--signal-all", bool, "Signal all its processes at once when it stops."),

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack
 
 from covey.client.cluster import AsyncCluster, AsyncJob
+from covey.client.finding import JobFilters
 from covey.client.identity import Identity
 from covey.client.output import Output
 from covey.client.submission import CommandLine, JobOptions
@@ -111,9 +112,9 @@ class Job:
         """The job once it has ended, however it ended. Raises TimeoutError after `timeout`."""
         return self._thread.call(self._job.wait, timeout)
 
-    def cancel(self) -> bool:
-        """Tell the job to stop, without waiting for it. False if it had already ended."""
-        return self._thread.call(self._job.cancel)
+    def cancel(self, task: int | None = None) -> bool:
+        """Tell the job, or one task, to stop, without waiting. False if it had already ended."""
+        return self._thread.call(self._job.cancel, task)
 
     def rerun(self) -> "Job":
         """Submit an ended array again, as a new job with the tasks that did not succeed."""
@@ -168,15 +169,21 @@ class Cluster:
         """A handle on an existing job."""
         return Job(self._thread, self._cluster.job(job))
 
+    def find(self, job: str | int) -> Job:
+        """A handle on the job that has this id, or else this name. Raises if there is none."""
+        return Job(self._thread, self._thread.call(self._cluster.find, job))
+
     def jobs(
         self,
         *,
         states: Sequence[JobState] = (),
         since: datetime | str | None = None,
         limit: int | None = None,
+        **filters: Unpack[JobFilters],
     ) -> list[JobView]:
         """Matching jobs, oldest first: all of them, or the newest `limit`."""
-        return self._thread.call(self._cluster.jobs, states=states, since=since, limit=limit)
+        listing = self._cluster.jobs
+        return self._thread.call(listing, states=states, since=since, limit=limit, **filters)
 
     def whoami(self) -> Identity:
         """Who the cluster takes this caller for."""

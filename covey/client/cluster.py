@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from covey.client import submission
+from covey.client.finding import JobFilters, find_job
 from covey.client.identity import Identity, identify
 from covey.client.link import Link
 from covey.client.output import Gap, Output
@@ -87,10 +88,10 @@ class AsyncJob:
                         break
         raise TimeoutError(f"job {self.id} has not ended after {timeout} s. It was not cancelled.")
 
-    async def cancel(self) -> bool:
-        """Tell the job to stop, without waiting for it. False if it had already ended."""
+    async def cancel(self, task: int | None = None) -> bool:
+        """Tell the job, or one task, to stop, without waiting. False if it had already ended."""
         try:
-            await self._link.send(jobs.CancelJob(self.id))
+            await self._link.send(convert({"job": self.id, "task": task}, jobs.CancelJob))
         except Rejected as error:
             if error.code != Code.ENDED:
                 raise
@@ -175,15 +176,21 @@ class AsyncCluster:
         """A handle on an existing job."""
         return AsyncJob(self.link, job)
 
+    async def find(self, job: str | int) -> AsyncJob:
+        """A handle on the job that has this id, or else this name. Raises if there is none."""
+        return self.job(await find_job(self.link, str(job)))
+
     async def jobs(
         self,
         *,
         states: Sequence[JobState] = (),
         since: datetime | str | None = None,
         limit: int | None = None,
+        **filters: Unpack[JobFilters],
     ) -> list[JobView]:
         """Matching jobs, oldest first: all of them, or the newest `limit`."""
-        filters = {
+        fields = {
+            **{name: value for name, value in filters.items() if value not in (None, {})},
             "states": [states] if isinstance(states, str) else states,
             "since": since and read_moment(since),
         }
@@ -191,7 +198,7 @@ class AsyncCluster:
         while limit is None or len(found) < limit:
             before = found[0].job if found else None
             size = _PAGE if limit is None else min(_PAGE, limit - len(found))
-            query = convert({**filters, "before": before, "limit": size}, jobs.ListJobs)
+            query = convert({**fields, "before": before, "limit": size}, jobs.ListJobs)
             if not (page := await self.ask(query)):
                 break
             found[:0] = page

@@ -38,6 +38,9 @@ class JobHandle(Protocol):
     def cancel(self) -> object: ...
 
 
+Jobs = str | int | JobHandle | Sequence[str | int | JobHandle]
+
+
 class JobOptions(TypedDict, total=False):
     """The keywords of `submit`: the fields of a job, and those of its resources."""
 
@@ -60,7 +63,9 @@ class JobOptions(TypedDict, total=False):
     runtime: str | None
     topology: Topology
     priority: int
-    after: str | int | JobHandle | Sequence[str | int | JobHandle]
+    after: Jobs
+    after_any: Jobs
+    after_failure: Jobs
     roles: Mapping[str, Role | Mapping[str, Any]]
     success: str | Sequence[str]
     near: str | None
@@ -85,6 +90,11 @@ class JobOptions(TypedDict, total=False):
     attach: Attach | None
     signal_all: bool
     preemptible: bool
+    hold: bool
+    warn: str | None
+    time_retries: int
+    keep_up: bool
+    image: StrPath | None
 
 
 class SyncedJob(SubmitJob, frozen=True):
@@ -94,9 +104,10 @@ class SyncedJob(SubmitJob, frozen=True):
 
 
 _Variables = tuple[tuple[bytes, bytes], ...]
-_LISTS = {"success", "fatal_codes", "command", "nodes", "racks", "after", "gpu_models"}
+DEPENDENCIES = ("after", "after_any", "after_failure")
+_LISTS = {"success", "fatal_codes", "command", "nodes", "racks", "gpu_models", *DEPENDENCIES}
 _TEXT_TABLES = {"env", "labels"}
-_TEXTS = {"job", "name", "cwd", "output", "sync", "near", "each_line"}
+_TEXTS = {"job", "name", "cwd", "output", "sync", "near", "each_line", "image"}
 _FORMAT_WITH_PARENT = 3
 _PLACEHOLDERS = ("{job}", "{attempt}", "{rank}")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[0-9]*[AaJjNnstux]")
@@ -258,7 +269,7 @@ def _tidy(fields: Mapping[str, Any]) -> dict[str, Any]:
             value = list(map(_text, value))
         elif name in _LISTS:
             items = value if isinstance(value, list | tuple) else [value]
-            if name == "after":
+            if name in DEPENDENCIES:
                 items = [item.id if isinstance(item, JobHandle) else item for item in items]
             value = list(items if name == "fatal_codes" else map(_text, items))
             if name == "command" and value and isinstance(value[0], str) and "/" in value[0]:

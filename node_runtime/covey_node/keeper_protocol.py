@@ -77,6 +77,9 @@ class Plan(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     time_limit: float | None = None
     lane: str | None = None
     signal_all: bool = False
+    image: str | None = None
+    beside: str | None = None
+    """The id of a live tree, whose user, environment, devices, image and fences it shares."""
 
 
 class End(Struct, omit_defaults=True, gc=False):

@@ -15,8 +15,14 @@ SIGNAL_ALL = "signal_all"
 OWNERS = "owners"
 """It runs each process as the owner in its launch. Only a root node of such a cluster has this."""
 
+BESIDE = "beside"
+"""It starts a process `beside` another."""
+
+IMAGES = "images"
+"""It has a container engine, and runs a process in its `image`."""
+
 OF_RUNTIME = (PARTITION_LISTS, DRAIN_NOTICE)
 """What this release's runtime does with any keeper."""
 
-OF_KEEPER = (DISK_RESERVE, SIGNAL_ALL)
+OF_KEEPER = (DISK_RESERVE, SIGNAL_ALL, BESIDE)
 """What this release's keeper does. A node has these only while its keeper lists them."""

@@ -5,7 +5,7 @@ from typing import ClassVar
 from covey_schemas import base
 from covey_schemas.base import Event, Query, Record
 
-LOG_FORMAT = 3
+LOG_FORMAT = 4
 """Raise it when an earlier release would decide wrongly by skipping a new type or field."""
 
 

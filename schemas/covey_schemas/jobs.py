@@ -32,7 +32,7 @@ from covey_schemas.resources import Assigned, Resources
 from covey_schemas.units import Duration, seconds
 from covey_schemas.validation import nearest
 
-Framework = Literal["torch", "tensorflow", "jax", "none"]
+Framework = Literal["torch", "tensorflow", "jax", "mpi", "none"]
 JobState = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
 Retries = Annotated[int, Meta(ge=0, le=limits.RETRIES)]
 TERMINAL = frozenset({"succeeded", "failed", "cancelled"})
@@ -125,6 +125,20 @@ class SubmitJob(Command, frozen=True):
     """It may be stopped, with its grace, for another job, and then queues again."""
     parent: Name | None = None
     """The job that submits it. One that has ended, is unknown or is another user's is ignored."""
+    hold: bool = False
+    """It does not queue until `job.release`."""
+    after_any: list[Name] = []
+    """Jobs that must have ended first, in any way."""
+    after_failure: list[Name] = []
+    """Jobs that must have failed first."""
+    warn: str | None = None
+    """`SIGNAL@TIME`: a signal for its programs, so long before the time limit."""
+    time_retries: Retries = 0
+    """Time limits that it survives, without spending `retries`."""
+    keep_up: bool = False
+    """It starts again whenever it ends, until it is cancelled."""
+    image: Annotated[Text, Meta(min_length=1, max_length=4096)] | None = None
+    """A container image to run in."""
 
     @at_the_door
     def __post_init__(self) -> None:
@@ -198,6 +212,8 @@ class CancelJob(Command, frozen=True):
     TYPE: ClassVar = "job.cancel"
     SERVICE: ClassVar = JOB_DRIVER
     job: Name
+    task: Annotated[int, Meta(ge=0)] | None = None
+    """Only this task of an array."""
 
 
 class RerunJob(Command, frozen=True):
@@ -334,6 +350,8 @@ class ArrayView(Record, frozen=True):
     waiting: int
     failed_tasks: str
     failures: list[ProcessView]
+    cancelled: int = 0
+    """Those that were cancelled alone, and those that the job's end left undone."""
 
 
 class AttemptView(Record, frozen=True):
@@ -382,6 +400,14 @@ class JobView(Record, frozen=True):
     last_preemption: Reason | None = None
     warning: Reason | None = None
     """What is amiss while it runs: `idle_gpu`."""
+    spec: dict[str, Any] = {}
+    """Its options as they now stand, without its environment and lines. Durations are seconds."""
+    nodes: list[str] = []
+    """Where it holds slots, or last ran."""
+    gpus: float = 0
+    """How many it holds. Without slots, how many one run of it asks for."""
+    deadline: datetime | None = None
+    """When a running gang reaches its time limit."""
 
 
 class GetJob(Query[JobView], frozen=True):
@@ -430,3 +456,8 @@ class ListJobs(Query[list[JobView]], frozen=True):
     since: Annotated[datetime, Meta(tz=True)] | None = None
     before: Name | None = None
     limit: Annotated[int, Meta(ge=1)] = 5000
+    user: Label | None = None
+    name: Label | None = None
+    labels: dict[Label, Label] = {}
+    node: Name | None = None
+    """Only those with this among their `nodes`."""

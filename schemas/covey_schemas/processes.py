@@ -84,6 +84,10 @@ class ProcessSpec(Input, frozen=True):
     """Its part of a data set, where that is too long for COVEY_PARTITIONS in `env`."""
     signal_all: bool = False
     """The stop signal goes to its whole tree at once, and not to its program first."""
+    image: Text | None = None
+    """A container image to run in."""
+    beside: Name | None = None
+    """A running process on `node`, whose user, environment, devices and fences this one shares."""
 
     @at_the_door
     def __post_init__(self) -> None:

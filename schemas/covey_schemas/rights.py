@@ -71,7 +71,7 @@ def check(sender: Sender | None, call: Command | Query[Any], owned: Iterable[Own
         return
     if isinstance(call, tokens.IssueToken):
         _check_issue(sender, call)
-    if isinstance(call, processes.StartProcesses) and call.allocation is None:
+    if isinstance(call, processes.StartProcesses) and not _is_fenced(call):
         raise _forbidden("process.start needs an `allocation` of your own. Or submit a job.")
     check_owner(sender, owned)
 
@@ -82,6 +82,10 @@ def check_owner(sender: Sender, owned: Iterable[Owned]) -> None:
         if user != sender.user:
             whose = f"belongs to {user}" if user else "has no verified owner"
             raise _forbidden(f"{title} {whose}, and you are {sender.user}. Ask an admin.")
+
+
+def _is_fenced(start: processes.StartProcesses) -> bool:
+    return start.allocation is not None or all(spec.beside for spec in start.processes)
 
 
 def _claimed_name(call: Command | Query[Any]) -> str:

@@ -190,6 +190,8 @@ class Planner:
             time_limit=None if spec.time_limit is None else seconds(spec.time_limit),
             lane=spec.lane,
             signal_all=spec.signal_all,
+            image=spec.image,
+            beside=spec.beside,
         )
 
     def _own(self, spec: ProcessSpec, shared: dict[bytes, bytes]) -> dict[bytes, bytes]:

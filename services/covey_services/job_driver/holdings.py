@@ -83,6 +83,8 @@ def request(job: Job, **fields: Any) -> Send:
     needs = {
         capabilities.PARTITION_LISTS: resolved and resolved.selections,
         capabilities.SIGNAL_ALL: spec.signal_all,
+        capabilities.IMAGES: spec.image,
+        capabilities.BESIDE: spec.framework == "mpi",
         capabilities.OWNERS: job.verified,
     }
     with lenient.accepted():

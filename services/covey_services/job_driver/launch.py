@@ -89,7 +89,7 @@ def _serial(job: Job, now: float) -> int:
 def _common(spec: SubmitJob) -> dict[str, Any]:
     """The fields that every process of a job has alike. Its node keeps the time limit."""
     stopping = {"stop_signal": spec.stop_signal, "grace": spec.grace, "time_limit": spec.time_limit}
-    return {"cwd": spec.cwd, "signal_all": spec.signal_all, **stopping}
+    return {"cwd": spec.cwd, "signal_all": spec.signal_all, "image": spec.image, **stopping}
 
 
 def _threads(cpus: float) -> dict[str, str]:

@@ -167,12 +167,14 @@ def summary(job: Job, array: Array) -> ArrayView:
     """How far the array has come."""
     tasks, running = indices(job.spec), len(_running(job))
     named = write_indices(tasks[position] for position in sorted(array.failed[:_FAILED_NAMED]))
+    undone = len(tasks) - array.succeeded - len(array.failed) - running
     return ArrayView(
         total=len(tasks),
         succeeded=array.succeeded,
         failed=len(array.failed),
         running=running,
-        waiting=len(tasks) - array.succeeded - len(array.failed) - running,
+        waiting=0 if job.outcome else undone,
+        cancelled=undone if job.outcome else 0,
         failed_tasks=named + (",..." if len(array.failed) > _FAILED_NAMED else ""),
         failures=[view(job, array, position) for position in array.failed[:_FAILURES_SHOWN]],
     )

@@ -1,15 +1,21 @@
 """Jobs as callers see them."""
 
+from datetime import datetime, timedelta
+from typing import Any
+
 import msgspec
 
 from covey_schemas.base import Reason
 from covey_schemas.errors import Code, Rejected
-from covey_schemas.jobs import AttemptView, JobState, JobView, ListJobs, ProcessView
-from covey_schemas.units import format_duration
+from covey_schemas.jobs import AttemptView, JobState, JobView, ListJobs, ProcessView, SubmitJob
+from covey_schemas.resources import GPU, Slot
+from covey_schemas.units import format_duration, seconds
 from covey_services.job_driver import engine, launch, ownership, roles, tasks
 from covey_services.job_driver.state import ATTEMPTS_SHOWN, Attempt, Job
 
 _REPLY_BYTES = 8 << 20
+_WITHHELD = ("env", "sealed_env", "lines", "bundle")
+_OPTIONS = [name for name in SubmitJob.__struct_fields__ if name not in _WITHHELD]
 
 
 def state_of(job: Job) -> JobState:
@@ -62,6 +68,10 @@ def view(
         warning=None
         if outcome
         else next((h.warning for h in job.holdings.values() if h.warning), None),
+        spec=options(spec),
+        nodes=nodes_of(job),
+        gpus=_gpus(job, parts),
+        deadline=_deadline(job),
         processes=processes,
         array=tasks.summary(job, job.array) if job.array else None,
         earlier=[
@@ -69,6 +79,56 @@ def view(
             for attempt in job.attempts[-ATTEMPTS_SHOWN - 1 : -1]
             if attempt.reason is not None
         ],
+    )
+
+
+def options(spec: SubmitJob) -> dict[str, Any]:
+    """A job's options as callers see them."""
+    shown = {name: getattr(spec, name) for name in _OPTIONS}
+    shown["resources"] = msgspec.structs.asdict(spec.resources)
+    shown["roles"] = msgspec.to_builtins(spec.roles) if spec.roles else {}
+    shown["array"] = tasks.numbers(spec) if spec.lines else spec.array
+    shown["grace"] = seconds(spec.grace)
+    shown["time_limit"] = None if spec.time_limit is None else seconds(spec.time_limit)
+    return shown
+
+
+def _slots(job: Job) -> list[Slot]:
+    return [slot for held in job.holdings.values() if not held.freed for slot in held.slots]
+
+
+def nodes_of(job: Job) -> list[str]:
+    """Where a job holds slots, or else where one that has ended last ran."""
+    slots = _slots(job)
+    if job.outcome is not None:
+        run = job.attempts[-1].run
+        slots = job.array.homes if job.array else run.slots if run else []
+    return list(dict.fromkeys(slot.node for slot in slots))
+
+
+def _gpus(job: Job, parts: list[roles.Part]) -> float:
+    if slots := _slots(job):
+        return round(sum(one.share for slot in slots for one in slot.devices if one.type == GPU), 6)
+    return round(sum(part.copies * part.resources.gpus for part in parts), 6)
+
+
+def _deadline(job: Job) -> datetime | None:
+    started, limit = job.attempts[-1].started, job.spec.time_limit
+    if job.outcome or job.array or started is None or limit is None:
+        return None
+    return started + timedelta(seconds=seconds(limit))
+
+
+def _matches(job: Job, query: ListJobs) -> bool:
+    spec = job.spec
+    return (
+        (not query.states or state_of(job) in query.states)
+        # The wall clock can step back, so an older job can have a later time.
+        and not (query.since and job.submitted < query.since)
+        and query.user in (None, spec.user)
+        and query.name in (None, spec.name)
+        and query.labels.items() <= spec.labels.items()
+        and (query.node is None or query.node in nodes_of(job))
     )
 
 
@@ -93,10 +153,7 @@ def listing(query: ListJobs, jobs: dict[str, Job]) -> list[JobView]:
     for job in newest_first:
         if len(views) == query.limit:
             break
-        # The wall clock can step back, so an older job can have a later time.
-        if query.since and job.submitted < query.since:
-            continue
-        if not query.states or state_of(job) in query.states:
+        if _matches(job, query):
             shown = view(job, jobs)
             room -= len(msgspec.json.encode(shown))
             if room < 0 and views:
