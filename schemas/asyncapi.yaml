@@ -43,6 +43,46 @@ channels:
       amqp:
         is: routingKey
         exchange: {name: covey, type: topic, durable: true}
+  command.job.update:
+    address: covey.cmd.job.update
+    messages:
+      command.job.update: {$ref: '#/components/messages/command.job.update'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.job.hold:
+    address: covey.cmd.job.hold
+    messages:
+      command.job.hold: {$ref: '#/components/messages/command.job.hold'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.job.release:
+    address: covey.cmd.job.release
+    messages:
+      command.job.release: {$ref: '#/components/messages/command.job.release'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.job.requeue:
+    address: covey.cmd.job.requeue
+    messages:
+      command.job.requeue: {$ref: '#/components/messages/command.job.requeue'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.job.signal:
+    address: covey.cmd.job.signal
+    messages:
+      command.job.signal: {$ref: '#/components/messages/command.job.signal'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
   command.process.start:
     address: covey.cmd.process.start
     messages:
@@ -67,6 +107,14 @@ channels:
       amqp:
         is: routingKey
         exchange: {name: covey, type: topic, durable: true}
+  command.process.adjust:
+    address: covey.cmd.process.adjust
+    messages:
+      command.process.adjust: {$ref: '#/components/messages/command.process.adjust'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
   command.allocation.request:
     address: covey.cmd.allocation.request
     messages:
@@ -79,6 +127,14 @@ channels:
     address: covey.cmd.allocation.release
     messages:
       command.allocation.release: {$ref: '#/components/messages/command.allocation.release'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.allocation.update:
+    address: covey.cmd.allocation.update
+    messages:
+      command.allocation.update: {$ref: '#/components/messages/command.allocation.update'}
     bindings:
       amqp:
         is: routingKey
@@ -445,6 +501,66 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       subject: {}
+  event.job.updated:
+    address: covey.evt.job.updated.{subject}
+    messages:
+      event.job.updated: {$ref: '#/components/messages/event.job.updated'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.held:
+    address: covey.evt.job.held.{subject}
+    messages:
+      event.job.held: {$ref: '#/components/messages/event.job.held'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.released:
+    address: covey.evt.job.released.{subject}
+    messages:
+      event.job.released: {$ref: '#/components/messages/event.job.released'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.requeuing:
+    address: covey.evt.job.requeuing.{subject}
+    messages:
+      event.job.requeuing: {$ref: '#/components/messages/event.job.requeuing'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.signalled:
+    address: covey.evt.job.signalled.{subject}
+    messages:
+      event.job.signalled: {$ref: '#/components/messages/event.job.signalled'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.job.task_cancelled:
+    address: covey.evt.job.task_cancelled.{subject}
+    messages:
+      event.job.task_cancelled: {$ref: '#/components/messages/event.job.task_cancelled'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
   event.process.accepted:
     address: covey.evt.process.accepted.{subject}
     messages:
@@ -525,10 +641,30 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       subject: {}
+  event.process.adjusted:
+    address: covey.evt.process.adjusted.{subject}
+    messages:
+      event.process.adjusted: {$ref: '#/components/messages/event.process.adjusted'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
   event.process.noted:
     address: covey.evt.process.noted.{subject}
     messages:
       event.process.noted: {$ref: '#/components/messages/event.process.noted'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.allocation.updated:
+    address: covey.evt.allocation.updated.{subject}
+    messages:
+      event.allocation.updated: {$ref: '#/components/messages/event.allocation.updated'}
     bindings:
       amqp:
         is: routingKey
@@ -850,6 +986,41 @@ operations:
       channel: {$ref: '#/channels/replies'}
       messages:
       - {$ref: '#/channels/replies/messages/answer'}
+  command.job.update:
+    action: receive
+    channel: {$ref: '#/channels/command.job.update'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.job.hold:
+    action: receive
+    channel: {$ref: '#/channels/command.job.hold'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.job.release:
+    action: receive
+    channel: {$ref: '#/channels/command.job.release'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.job.requeue:
+    action: receive
+    channel: {$ref: '#/channels/command.job.requeue'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.job.signal:
+    action: receive
+    channel: {$ref: '#/channels/command.job.signal'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
   command.process.start:
     action: receive
     channel: {$ref: '#/channels/command.process.start'}
@@ -871,6 +1042,13 @@ operations:
       channel: {$ref: '#/channels/replies'}
       messages:
       - {$ref: '#/channels/replies/messages/answer'}
+  command.process.adjust:
+    action: receive
+    channel: {$ref: '#/channels/command.process.adjust'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
   command.allocation.request:
     action: receive
     channel: {$ref: '#/channels/command.allocation.request'}
@@ -881,6 +1059,13 @@ operations:
   command.allocation.release:
     action: receive
     channel: {$ref: '#/channels/command.allocation.release'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.allocation.update:
+    action: receive
+    channel: {$ref: '#/channels/command.allocation.update'}
     reply:
       channel: {$ref: '#/channels/replies'}
       messages:
@@ -1160,6 +1345,24 @@ operations:
   event.job.forgotten:
     action: send
     channel: {$ref: '#/channels/event.job.forgotten'}
+  event.job.updated:
+    action: send
+    channel: {$ref: '#/channels/event.job.updated'}
+  event.job.held:
+    action: send
+    channel: {$ref: '#/channels/event.job.held'}
+  event.job.released:
+    action: send
+    channel: {$ref: '#/channels/event.job.released'}
+  event.job.requeuing:
+    action: send
+    channel: {$ref: '#/channels/event.job.requeuing'}
+  event.job.signalled:
+    action: send
+    channel: {$ref: '#/channels/event.job.signalled'}
+  event.job.task_cancelled:
+    action: send
+    channel: {$ref: '#/channels/event.job.task_cancelled'}
   event.process.accepted:
     action: send
     channel: {$ref: '#/channels/event.process.accepted'}
@@ -1184,9 +1387,15 @@ operations:
   event.process.stuck:
     action: send
     channel: {$ref: '#/channels/event.process.stuck'}
+  event.process.adjusted:
+    action: send
+    channel: {$ref: '#/channels/event.process.adjusted'}
   event.process.noted:
     action: send
     channel: {$ref: '#/channels/event.process.noted'}
+  event.allocation.updated:
+    action: send
+    channel: {$ref: '#/channels/event.allocation.updated'}
   event.allocation.granted:
     action: send
     channel: {$ref: '#/channels/event.allocation.granted'}
@@ -1299,7 +1508,7 @@ components:
             description: An MQTT topic for the answer.
         additionalProperties: false
     command.job.rerun:
-      description: Submit an ended array again as a new job, with only the tasks that did not succeed.
+      description: Submit an ended job again, as a new one. Of an array, the tasks that did not succeed.
       contentType: application/json
       payload:
         type: object
@@ -1308,6 +1517,76 @@ components:
           type: {type: string, const: job.rerun}
           id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
           data: {$ref: '#/components/schemas/RerunJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.job.update:
+      description: Change some options of a job that has not ended.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.update}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/UpdateJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.job.hold:
+      description: Start nothing more of a job until it is released. What runs carries on.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.hold}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/HoldJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.job.release:
+      description: Let a held job queue, with the age that it had.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.release}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ReleaseJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.job.requeue:
+      description: Stop a running attempt with its grace, and queue another. It spends no retry.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.requeue}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/RequeueJob'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.job.signal:
+      description: Send a signal, once, to the program of each of a job's running processes.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: job.signal}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/SignalJob'}
           reply_to:
             type: [string, 'null']
             description: An MQTT topic for the answer.
@@ -1354,6 +1633,20 @@ components:
             type: [string, 'null']
             description: An MQTT topic for the answer.
         additionalProperties: false
+    command.process.adjust:
+      description: Signal processes, or give them another time limit. Those that have ended are skipped.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: process.adjust}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/AdjustProcesses'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
     command.allocation.request:
       description: Ask for `count` slots, all or none.
       contentType: application/json
@@ -1381,6 +1674,20 @@ components:
           reply_to:
             type: [string, 'null']
             description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.allocation.update:
+      description: Give a job's allocations the fields that are not null. Only the job driver sends it.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: allocation.update}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/UpdateAllocations'}
         additionalProperties: false
     command.pool.create:
       description: Name a range of `count` ports from `first`, which every host has once.
@@ -1575,6 +1882,56 @@ components:
         - type: object
           required: [type, id, source, subject, epoch, data]
           properties:
+            type: {type: string, const: job.update}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/UpdateJob'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: job.hold}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/HoldJob'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: job.release}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/ReleaseJob'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: job.requeue}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/RequeueJob'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: job.signal}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/SignalJob'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
             type: {type: string, const: process.start}
             id: {type: string}
             source: {type: string}
@@ -1605,6 +1962,16 @@ components:
         - type: object
           required: [type, id, source, subject, epoch, data]
           properties:
+            type: {type: string, const: process.adjust}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/AdjustProcesses'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
             type: {type: string, const: allocation.request}
             id: {type: string}
             source: {type: string}
@@ -1621,6 +1988,16 @@ components:
             subject: {type: string}
             epoch: {type: string}
             data: {$ref: '#/components/schemas/ReleaseAllocation'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: allocation.update}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/UpdateAllocations'}
             causationid: {type: string}
         - type: object
           required: [type, id, source, subject, epoch, data]
@@ -2267,6 +2644,150 @@ components:
           skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
               of `time`.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.updated:
+      description: The job has this `name`, and each of the other options that is not null.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.updated}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobUpdated'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.held:
+      description: Nothing more of the job starts.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.held}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobHeld'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.released:
+      description: The job may start.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.released}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobReleased'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.requeuing:
+      description: The attempt will be followed by another, however its processes end.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.requeuing}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobRequeuing'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.signalled:
+      description: These processes, by node, are to get the signal with this number.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.signalled}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/JobSignalled'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.job.task_cancelled:
+      description: One task of an array is stopped if it runs, and does not start again.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: job.task_cancelled}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/TaskCancelled'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.accepted:
       description: The processes' ids by node, in the order asked.
       contentType: application/cloudevents+json
@@ -2460,6 +2981,30 @@ components:
           skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
               of `time`.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.adjusted:
+      description: Each node is told once its process has started, and again whenever it reconnects.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.adjusted}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesAdjusted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.noted:
       description: A process's latest word on `topic`. It replaces the job's earlier notes on that topic.
       contentType: application/cloudevents+json
@@ -2474,6 +3019,30 @@ components:
           subject: {type: string, description: The last word of the routing key.}
           time: {type: string, format: date-time}
           data: {$ref: '#/components/schemas/ProcessNoted'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.allocation.updated:
+      description: All allocations of the job that is its subject have the fields that are not null.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: allocation.updated}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/AllocationsUpdated'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           authid: {type: string, description: 'On an answer: the user who sent the command, if users
               are verified.'}
@@ -3447,8 +4016,7 @@ components:
           - {type: string, minLength: 1}
           - {type: 'null'}
           default: null
-          description: Task numbers such as `0-99,120`. Each task is one process that fails and retries
-            alone.
+          description: Task numbers such as `0-99,120`. Each task, of `replicas` processes, retries alone.
         lines:
           type: array
           items: {type: string, maxLength: 30000, pattern: '^[^\x00]*$'}
@@ -3661,11 +4229,111 @@ components:
       additionalProperties: false
     RerunJob:
       title: RerunJob
-      description: Submit an ended array again as a new job, with only the tasks that did not succeed.
+      description: Submit an ended job again, as a new one. Of an array, the tasks that did not succeed.
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        spec:
+          anyOf:
+          - {$ref: '#/components/schemas/SubmitJob'}
+          - {type: 'null'}
+          default: null
+          description: In place of the old one, whose environment, lines and bundle it gets if it has
+            none.
+        every_task: {type: boolean, default: false}
+        instead:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          default: {}
+          description: 'For some of the jobs that it depended on, the job to depend on now. Without this,
+            it does
+
+            not depend on those that have ended.'
+      required: [job]
+      additionalProperties: false
+    UpdateJob:
+      title: UpdateJob
+      description: Change some options of a job that has not ended.
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        time_limit:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: With a leading `+`, it is added to the present one.
+        priority:
+          anyOf:
+          - {type: integer, minimum: -1000000, maximum: 1000000}
+          - {type: 'null'}
+          default: null
+        max_parallel:
+          anyOf:
+          - {type: integer, minimum: 1}
+          - {type: 'null'}
+          default: null
+        name:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+      required: [job]
+      additionalProperties: false
+    HoldJob:
+      title: HoldJob
+      description: Start nothing more of a job until it is released. What runs carries on.
       type: object
       properties:
         job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
       required: [job]
+      additionalProperties: false
+    ReleaseJob:
+      title: ReleaseJob
+      description: Let a held job queue, with the age that it had.
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [job]
+      additionalProperties: false
+    RequeueJob:
+      title: RequeueJob
+      description: Stop a running attempt with its grace, and queue another. It spends no retry.
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        task:
+          anyOf:
+          - {type: integer, minimum: 0}
+          - {type: 'null'}
+          default: null
+          description: Only this task of an array, and not all that run.
+      required: [job]
+      additionalProperties: false
+    SignalJob:
+      title: SignalJob
+      description: Send a signal, once, to the program of each of a job's running processes.
+      type: object
+      properties:
+        job: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        signal:
+          anyOf:
+          - {type: string}
+          - {type: integer}
+        task:
+          anyOf:
+          - {type: integer, minimum: 0}
+          - {type: 'null'}
+          default: null
+        rank:
+          anyOf:
+          - {type: integer, minimum: 0, exclusiveMaximum: 8192}
+          - {type: 'null'}
+          default: null
+      required: [job, signal]
       additionalProperties: false
     StartProcesses:
       title: StartProcesses
@@ -3820,6 +4488,12 @@ components:
           description: Its part of a data set, where that is too long for COVEY_PARTITIONS in `env`.
         signal_all: {type: boolean, default: false, description: 'The stop signal goes to its whole tree
             at once, and not to its program first.'}
+        warn:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: '`SIGNAL@TIME`: a signal for its program, so long before its `time_limit`.'
         image:
           anyOf:
           - {type: string, pattern: '^[^\x00]*$'}
@@ -3909,6 +4583,8 @@ components:
           - {type: 'null'}
           default: null
           description: The job driver's note that these are all that run in this pre-empted allocation.
+        alone: {type: boolean, default: false, description: 'The job driver''s note that these are some
+            of an array''s, and the others carry on.'}
       required: [processes]
       additionalProperties: false
     Reason:
@@ -3930,6 +4606,33 @@ components:
           additionalProperties:
             type: array
             items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [processes]
+      additionalProperties: false
+    AdjustProcesses:
+      title: AdjustProcesses
+      description: Signal processes, or give them another time limit. Those that have ended are skipped.
+      type: object
+      properties:
+        processes:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties:
+            type: array
+            items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        signal:
+          anyOf:
+          - {type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        time_limit:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: From each one's start.
       required: [processes]
       additionalProperties: false
     RequestAllocation:
@@ -4073,6 +4776,23 @@ components:
       properties:
         allocation: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
       required: [allocation]
+      additionalProperties: false
+    UpdateAllocations:
+      title: UpdateAllocations
+      description: Give a job's allocations the fields that are not null. Only the job driver sends it.
+      type: object
+      properties:
+        priority:
+          anyOf:
+          - {type: integer, minimum: -1000000, maximum: 1000000}
+          - {type: 'null'}
+          default: null
+        time_limit:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+      required: []
       additionalProperties: false
     CreatePool:
       title: CreatePool
@@ -4524,6 +5244,142 @@ components:
           type: object
           additionalProperties: {type: string}
       required: [job, name, user, labels]
+    JobUpdated:
+      title: JobUpdated
+      description: The job has this `name`, and each of the other options that is not null.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        time_limit:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+        priority:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        max_parallel:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+      required: [job, name, user, labels]
+    JobHeld:
+      title: JobHeld
+      description: Nothing more of the job starts.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+      required: [job, name, user, labels]
+    JobReleased:
+      title: JobReleased
+      description: The job may start.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+      required: [job, name, user, labels]
+    JobRequeuing:
+      title: JobRequeuing
+      description: The attempt will be followed by another, however its processes end.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        attempt: {type: integer}
+        tasks:
+          type: object
+          additionalProperties: {type: string}
+          default: {}
+          description: 'For an array: each task that is meant, with the process of its rank 0.'
+      required: [job, name, user, labels, attempt]
+    JobSignalled:
+      title: JobSignalled
+      description: These processes, by node, are to get the signal with this number.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        signal: {type: integer}
+        processes:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+      required: [job, name, user, labels, signal, processes]
+    TaskCancelled:
+      title: TaskCancelled
+      description: One task of an array is stopped if it runs, and does not start again.
+      type: object
+      properties:
+        job: {type: string}
+        name:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        task: {type: integer}
+      required: [job, name, user, labels, task]
     ProcessesAccepted:
       title: ProcessesAccepted
       description: The processes' ids by node, in the order asked.
@@ -4715,6 +5571,7 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
+        warned: {type: boolean, default: false, description: It had had the signal of its `warn`.}
       required: [id, exit_code, time]
     ProcessStuck:
       title: ProcessStuck
@@ -4725,6 +5582,27 @@ components:
         process: {type: string}
         message: {type: string}
       required: [node, process, message]
+    ProcessesAdjusted:
+      title: ProcessesAdjusted
+      description: Each node is told once its process has started, and again whenever it reconnects.
+      type: object
+      properties:
+        processes:
+          type: object
+          additionalProperties:
+            type: array
+            items: {type: string}
+        signal:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        time_limit:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+      required: [processes]
     ProcessNoted:
       title: ProcessNoted
       description: A process's latest word on `topic`. It replaces the job's earlier notes on that topic.
@@ -4741,6 +5619,22 @@ components:
           default: null
           description: Whose process it is, if users are verified.
       required: [node, attempt, topic, note]
+    AllocationsUpdated:
+      title: AllocationsUpdated
+      description: All allocations of the job that is its subject have the fields that are not null.
+      type: object
+      properties:
+        priority:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+        time_limit:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+      required: []
     AllocationGranted:
       title: AllocationGranted
       description: Every slot is held until it is released. Slots on one node are consecutive.
@@ -4750,6 +5644,8 @@ components:
         slots:
           type: array
           items: {$ref: '#/components/schemas/Slot'}
+        backfilled: {type: boolean, default: false, description: 'Its slots are kept for another, which
+            its time limit lets it go before.'}
       required: [allocation, slots]
     Slot:
       title: Slot
@@ -5370,6 +6266,12 @@ components:
           - {type: 'null'}
           default: null
           description: Only those with this among their `nodes`.
+        after:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: Only those that depend on this job.
       required: []
       additionalProperties: false
     PingProcesses:
@@ -5623,9 +6525,10 @@ components:
 
         `phase` refines `state`: `submitted` (not yet seen by the scheduler), `blocked` (by `after` or
 
-        `near`), `queued`, `backoff`, `starting`, `running`, `stopping` or `ended`. `reason` is why it
+        `near`), `held`, `queued`, `backoff`, `starting`, `running`, `stopping` or `ended`. `reason`
+        is
 
-        waits or ended. `revision` grows with every change.'
+        why it waits or ended. `revision` grows with every change.'
       type: object
       properties:
         job: {type: string}
@@ -5705,8 +6608,11 @@ components:
         spec:
           type: object
           default: {}
-          description: Its options as they now stand, without its environment and lines. Durations are
+          description: 'Its options as they now stand, without its environment and lines. Durations are
             seconds.
+
+
+            A listing leaves out those that are at their default, or that the fields above have.'
         nodes:
           type: array
           items: {type: string}

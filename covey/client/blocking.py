@@ -116,9 +116,57 @@ class Job:
         """Tell the job, or one task, to stop, without waiting. False if it had already ended."""
         return self._thread.call(self._job.cancel, task)
 
-    def rerun(self) -> "Job":
-        """Submit an ended array again, as a new job with the tasks that did not succeed."""
-        return Job(self._thread, self._thread.call(self._job.rerun))
+    def update(
+        self,
+        *,
+        time_limit: Duration | timedelta | None = None,
+        priority: int | None = None,
+        max_parallel: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Change these options. A `time_limit` such as "+1h" is added to the present one."""
+        self._thread.call(
+            self._job.update,
+            time_limit=time_limit,
+            priority=priority,
+            max_parallel=max_parallel,
+            name=name,
+        )
+
+    def hold(self) -> None:
+        """Start nothing more of the job until `release`. What runs carries on."""
+        self._thread.call(self._job.hold)
+
+    def release(self) -> None:
+        """Let a held job queue."""
+        self._thread.call(self._job.release)
+
+    def requeue(self, task: int | None = None) -> None:
+        """Stop what runs, or one task, with its grace, and queue it again. It spends no retry."""
+        self._thread.call(self._job.requeue, task)
+
+    def signal(
+        self, signal: str | int, *, rank: int | None = None, task: int | None = None
+    ) -> None:
+        """Signal the program of each running process, or of one `rank` or `task`."""
+        self._thread.call(self._job.signal, signal, rank=rank, task=task)
+
+    def rerun(
+        self,
+        command: CommandLine | None = None,
+        *,
+        every_task: bool = False,
+        dependents: bool = False,
+        **options: Unpack[JobOptions],
+    ) -> "Job":
+        """Submit an ended job again, with any changes. Of an array, what did not succeed.
+
+        With `dependents`, the jobs that depended on it follow the new one.
+        """
+        new = self._thread.call(
+            self._job.rerun, command, every_task=every_task, dependents=dependents, **options
+        )
+        return Job(self._thread, new)
 
     def tasks(self, *, failed: bool = False) -> Generator[ProcessView, None, None]:
         """An array's tasks that have been sent to a node, by number, or `failed` as they failed."""

@@ -18,7 +18,7 @@ from covey.client.task_output import reader_for
 from covey.client.watch import Watch
 from covey.client.why import Why, explain
 from covey_bus.caller import TIMEOUT
-from covey_schemas import jobs, limits, senders
+from covey_schemas import job_changes, jobs, limits, senders
 from covey_schemas.allocations import Ledger, ListDevices
 from covey_schemas.base import NAME_RULE, Command, Event, Query, check, is_name
 from covey_schemas.cluster import ClusterView, GetCluster
@@ -91,18 +91,67 @@ class AsyncJob:
     async def cancel(self, task: int | None = None) -> bool:
         """Tell the job, or one task, to stop, without waiting. False if it had already ended."""
         try:
-            await self._link.send(convert({"job": self.id, "task": task}, jobs.CancelJob))
+            await self._change(jobs.CancelJob, task=task)
         except Rejected as error:
             if error.code != Code.ENDED:
                 raise
             return False
         return True
 
-    async def rerun(self) -> "AsyncJob":
-        """Submit an ended array again, as a new job with the tasks that did not succeed."""
-        accepted = await self._link.send(jobs.RerunJob(self.id))
-        assert isinstance(accepted, jobs.JobAccepted)
-        return AsyncJob(self._link, accepted.job)
+    async def update(
+        self,
+        *,
+        time_limit: Duration | timedelta | None = None,
+        priority: int | None = None,
+        max_parallel: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Change these options. A `time_limit` such as "+1h" is added to the present one."""
+        limit = time_limit.total_seconds() if isinstance(time_limit, timedelta) else time_limit
+        changes = {"time_limit": limit, "priority": priority, "max_parallel": max_parallel}
+        await self._change(job_changes.UpdateJob, name=name, **changes)
+
+    async def hold(self) -> None:
+        """Start nothing more of the job until `release`. What runs carries on."""
+        await self._change(job_changes.HoldJob)
+
+    async def release(self) -> None:
+        """Let a held job queue."""
+        await self._change(job_changes.ReleaseJob)
+
+    async def requeue(self, task: int | None = None) -> None:
+        """Stop what runs, or one task, with its grace, and queue it again. It spends no retry."""
+        await self._change(job_changes.RequeueJob, task=task)
+
+    async def signal(
+        self, signal: str | int, *, rank: int | None = None, task: int | None = None
+    ) -> None:
+        """Signal the program of each running process, or of one `rank` or `task`."""
+        number = int(signal) if isinstance(signal, int) else signal
+        await self._change(job_changes.SignalJob, signal=number, rank=rank, task=task)
+
+    async def _change(self, kind: type[Command], **fields: object) -> None:
+        await self._link.send(convert({"job": self.id, **fields}, kind))
+
+    async def rerun(
+        self,
+        command: CommandLine | None = None,
+        *,
+        every_task: bool = False,
+        dependents: bool = False,
+        **options: Unpack[JobOptions],
+    ) -> "AsyncJob":
+        """Submit an ended job again, with any changes. Of an array, what did not succeed.
+
+        With `dependents`, the jobs that depended on it follow the new one.
+        """
+        from covey.client import reruns
+
+        new = await reruns.rerun(self._link, self.id, command, options, every_task)
+        if dependents:
+            async for _ in reruns.rerun_dependents(self._link, self.id, new):
+                pass
+        return AsyncJob(self._link, new)
 
     async def tasks(self, *, failed: bool = False) -> AsyncGenerator[ProcessView, None]:
         """An array's tasks that have been sent to a node, by number, or `failed` as they failed."""

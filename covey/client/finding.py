@@ -16,6 +16,7 @@ class JobFilters(TypedDict, total=False):
     name: str | None
     labels: Mapping[str, str]
     node: str | None
+    after: str | None
 
 
 async def find_job(link: Link, word: str) -> str:

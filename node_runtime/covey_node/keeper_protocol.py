@@ -77,6 +77,8 @@ class Plan(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     time_limit: float | None = None
     lane: str | None = None
     signal_all: bool = False
+    warning: tuple[int, float] | None = None
+    """A signal, and the seconds before the time limit at which it is due."""
     image: str | None = None
     beside: str | None = None
     """The id of a live tree, whose user, environment, devices, image and fences it shares."""
@@ -90,6 +92,7 @@ class End(Struct, omit_defaults=True, gc=False):
     cause: str = "exit"
     signal: str | None = None
     message: str | None = None
+    warned: bool = False
 
 
 class Entry(Struct, omit_defaults=True, gc=False):
@@ -149,6 +152,15 @@ class Stop(Struct, tag=True):
     job: str | None = None
     unstarted: list[str] = []
     """Those that the runtime was still preparing. They were stopped, not lost."""
+
+
+class Amend(Struct, tag=True):
+    """Give a live tree a new time limit, and the last of its `sent` signals that it has not had."""
+
+    id: str
+    time_limit: float | None
+    sent: int
+    signals: list[int]
 
 
 class Logged(Struct, tag=True):
@@ -220,7 +232,7 @@ class Refused(Struct, tag=True):
     call: int | None = None
 
 
-Request = Spawn | Stop | Logged | Close | Feed | Count
+Request = Spawn | Stop | Amend | Logged | Close | Feed | Count
 Reply = Hello | Changed | Fed | Census | Refused
 
 _decode_request = msgspec.msgpack.Decoder(Request).decode

@@ -123,12 +123,31 @@ class ReleaseAllocation(Command, frozen=True):
     allocation: Name
 
 
+class UpdateAllocations(Command, frozen=True):
+    """Give a job's allocations the fields that are not null. Only the job driver sends it."""
+
+    TYPE: ClassVar = "allocation.update"
+    SERVICE: ClassVar = base.DEVICE_SCHEDULER
+    priority: Priority | None = None
+    time_limit: float | None = None
+
+
+class AllocationsUpdated(Event, frozen=True):
+    """All allocations of the job that is its subject have the fields that are not null."""
+
+    TYPE: ClassVar = "allocation.updated"
+    priority: int | None = None
+    time_limit: float | None = None
+
+
 class AllocationGranted(Event, frozen=True):
     """Every slot is held until it is released. Slots on one node are consecutive."""
 
     TYPE: ClassVar = "allocation.granted"
     allocation: str
     slots: list[Slot]
+    backfilled: bool = False
+    """Its slots are kept for another, which its time limit lets it go before."""
 
 
 class AllocationWaiting(Event, frozen=True):

@@ -15,6 +15,9 @@ SIGNAL_ALL = "signal_all"
 OWNERS = "owners"
 """It runs each process as the owner in its launch. Only a root node of such a cluster has this."""
 
+ADJUST = "adjust"
+"""It reads `warn`, and obeys `process.adjustments`."""
+
 BESIDE = "beside"
 """It starts a process `beside` another."""
 
@@ -24,5 +27,5 @@ IMAGES = "images"
 OF_RUNTIME = (PARTITION_LISTS, DRAIN_NOTICE)
 """What this release's runtime does with any keeper."""
 
-OF_KEEPER = (DISK_RESERVE, SIGNAL_ALL, BESIDE)
+OF_KEEPER = (DISK_RESERVE, SIGNAL_ALL, ADJUST, BESIDE)
 """What this release's keeper does. A node has these only while its keeper lists them."""

@@ -3,8 +3,10 @@
 from typing import Any
 
 from covey_schemas import (
+    adjusting,
     allocations,
     cluster,
+    job_changes,
     jobs,
     nodes,
     notes,
@@ -19,7 +21,9 @@ from covey_schemas.base import Command, Event, Order, Query
 
 _MODULES = (
     jobs,
+    job_changes,
     processes,
+    adjusting,
     notes,
     allocations,
     ports,

@@ -42,6 +42,8 @@ class Code(StrEnum):
     NOT_FOUND = "not_found"
     EXISTS = "exists"
     ENDED = "ended"
+    NOT_RUNNING = "not_running"
+    FORGOTTEN = "forgotten"
     IN_USE = "in_use"
     FORBIDDEN = "forbidden"
     NODE_UNAVAILABLE = "node_unavailable"

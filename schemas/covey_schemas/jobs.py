@@ -27,22 +27,23 @@ from covey_schemas.indices import read_indices
 from covey_schemas.lenient import at_the_door
 from covey_schemas.output import Wait
 from covey_schemas.partitions import Selection
-from covey_schemas.processes import DEFAULT_GRACE, Attach, Bundle, check_stopping
+from covey_schemas.processes import DEFAULT_GRACE, Attach, Bundle, check_stopping, read_warning
 from covey_schemas.resources import Assigned, Resources
-from covey_schemas.units import Duration, seconds
+from covey_schemas.units import Duration, format_duration, seconds
 from covey_schemas.validation import nearest
 
 Framework = Literal["torch", "tensorflow", "jax", "mpi", "none"]
 JobState = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
 Retries = Annotated[int, Meta(ge=0, le=limits.RETRIES)]
+Task = Annotated[int, Meta(ge=0)]
 TERMINAL = frozenset({"succeeded", "failed", "cancelled"})
 
 EXIT_TIME_LIMIT = 124
 EXIT_CANCELLED = 130
 PREEMPTED = "preempted"
-IDLE_GPU = "idle_gpu"
 """The code of the reason why an attempt, or a task, was stopped for another job."""
-
+REQUEUED = "requeued"
+IDLE_GPU = "idle_gpu"
 
 CHIEF = "chief"
 WORKER = "worker"
@@ -92,7 +93,7 @@ class SubmitJob(Command, frozen=True):
     """A data set. Each node that owns part of it gets one process of `near_role`."""
     near_role: Name = WORKER
     array: Annotated[str, Meta(min_length=1)] | None = None
-    """Task numbers such as `0-99,120`. Each task is one process that fails and retries alone."""
+    """Task numbers such as `0-99,120`. Each task, of `replicas` processes, retries alone."""
     lines: list[Annotated[Text, Meta(max_length=30_000)]] = []
     """One task for each, numbered from 0. With `array`, only the tasks that it names."""
     max_parallel: Annotated[int, Meta(ge=1)] | None = None
@@ -145,6 +146,7 @@ class SubmitJob(Command, frozen=True):
         check_stopping(self.stop_signal, self.grace, self.time_limit)
         if self.time_limit is not None and not seconds(self.time_limit):
             raise UsageError("time_limit: 0 leaves no time to run. Leave it out for no limit.")
+        self._check_warning()
         for role in self.roles.values() or (self,):
             command = role.command or self.command
             if not command or not command[0]:
@@ -156,16 +158,33 @@ class SubmitJob(Command, frozen=True):
         located = bool(self.nodes or self.racks)
         check_placement(self.replicas or 1, self.per_node, self.strict, located)
 
+    def _check_warning(self) -> None:
+        if self.warn is None:
+            return
+        check("warn", read_warning, self.warn)
+        before = read_warning(self.warn)[1]
+        if self.time_limit is not None and before >= (limit := seconds(self.time_limit)):
+            raise UsageError(
+                f"warn: {format_duration(before)} before a time limit of {format_duration(limit)} "
+                "is before the program is ready for it. Warn later, or raise the limit."
+            )
+
     def _check_array(self) -> None:
         if not (self.array or self.lines):
             raise UsageError("max_parallel and max_failures are for arrays. Add array or lines.")
         check("array", read_indices, self.array)
-        for field in ("replicas", "per_node", "roles", "near", "attach"):
+        for field in ("roles", "near", "attach"):
             if getattr(self, field):
-                raise UsageError(f"{field}: each task of an array is one process, with no input.")
-        if self.framework not in (None, "none"):
-            raise UsageError("framework: each task of an array is one process. Leave it out.")
+                raise UsageError(f"{field}: an array's tasks have one role, and no input.")
+        if self.replicas is None and self.framework not in (None, "none"):
+            raise UsageError("framework: each task of this array is one process. Add replicas.")
         numbers = read_indices(self.array or "0")
+        count = len(numbers if self.array else self.lines)
+        if (total := count * (self.replicas or 1)) > limits.ARRAY_TASKS:
+            raise UsageError(
+                f"replicas: {count:,} tasks of {self.replicas:,} make {total:,} processes, and the "
+                f"limit is {limits.ARRAY_TASKS:,}. Split the array."
+            )
         if self.lines and (last := numbers[len(numbers) - 1]) >= len(self.lines):
             raise UsageError(
                 f"array: the last line is task {len(self.lines) - 1}, so there is no {last}."
@@ -212,16 +231,22 @@ class CancelJob(Command, frozen=True):
     TYPE: ClassVar = "job.cancel"
     SERVICE: ClassVar = JOB_DRIVER
     job: Name
-    task: Annotated[int, Meta(ge=0)] | None = None
+    task: Task | None = None
     """Only this task of an array."""
 
 
 class RerunJob(Command, frozen=True):
-    """Submit an ended array again as a new job, with only the tasks that did not succeed."""
+    """Submit an ended job again, as a new one. Of an array, the tasks that did not succeed."""
 
     TYPE: ClassVar = "job.rerun"
     SERVICE: ClassVar = JOB_DRIVER
     job: Name
+    spec: SubmitJob | None = None
+    """In place of the old one, whose environment, lines and bundle it gets if it has none."""
+    every_task: bool = False
+    instead: dict[Name, Name] = {}
+    """For some of the jobs that it depended on, the job to depend on now. Without this, it does
+    not depend on those that have ended."""
 
 
 class JobEvent(Event, frozen=True):
@@ -366,8 +391,8 @@ class JobView(Record, frozen=True):
     """A job as `covey show` shows it.
 
     `phase` refines `state`: `submitted` (not yet seen by the scheduler), `blocked` (by `after` or
-    `near`), `queued`, `backoff`, `starting`, `running`, `stopping` or `ended`. `reason` is why it
-    waits or ended. `revision` grows with every change.
+    `near`), `held`, `queued`, `backoff`, `starting`, `running`, `stopping` or `ended`. `reason` is
+    why it waits or ended. `revision` grows with every change.
     """
 
     job: str
@@ -401,7 +426,10 @@ class JobView(Record, frozen=True):
     warning: Reason | None = None
     """What is amiss while it runs: `idle_gpu`."""
     spec: dict[str, Any] = {}
-    """Its options as they now stand, without its environment and lines. Durations are seconds."""
+    """Its options as they now stand, without its environment and lines. Durations are seconds.
+
+    A listing leaves out those that are at their default, or that the fields above have.
+    """
     nodes: list[str] = []
     """Where it holds slots, or last ran."""
     gpus: float = 0
@@ -425,7 +453,7 @@ class GetJob(Query[JobView], frozen=True):
     attempt: Annotated[int, Meta(ge=1)] | None = None
     wait: Wait = 0
     after: int | None = None
-    task: Annotated[int, Meta(ge=0)] | None = None
+    task: Task | None = None
     """For an array: this task's process, in place of those that run."""
 
 
@@ -461,3 +489,5 @@ class ListJobs(Query[list[JobView]], frozen=True):
     labels: dict[Label, Label] = {}
     node: Name | None = None
     """Only those with this among their `nodes`."""
+    after: Name | None = None
+    """Only those that depend on this job."""

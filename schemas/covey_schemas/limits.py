@@ -46,6 +46,9 @@ OPEN_JOBS = 100_000
 ENDED_JOBS = 10_000
 """Ended jobs that `show` and `jobs` still know. Older ones remain in the log."""
 
+RERUNNABLE_BYTES = 8 << 20
+"""The environments and lines that jobs keep after their success. Other ended jobs keep theirs."""
+
 LARGE_BYTES = 16 << 10
 """A job, command or answer is large above this. Counts bound the small, and bytes the large."""
 

@@ -25,6 +25,7 @@ from covey_schemas.base import (
     check,
     check_environment,
 )
+from covey_schemas.errors import UsageError
 from covey_schemas.lenient import at_the_door
 from covey_schemas.nodes import Usage
 from covey_schemas.partitions import Selection
@@ -49,6 +50,14 @@ def check_stopping(stop_signal: str | int, grace: Duration, time_limit: Duration
     check("stop_signal", signal_number, stop_signal)
     check("grace", seconds, grace)
     check("time_limit", seconds, time_limit)
+
+
+def read_warning(text: str) -> tuple[int, float]:
+    """The signal of `SIGNAL@TIME`, and the seconds before the time limit."""
+    name, at, before = text.partition("@")
+    if not at:
+        raise UsageError(f"{text!r:.50} has no `@`. Write a signal and a time, as in USR1@5m.")
+    return signal_number(name), seconds(before)
 
 
 class ProcessSpec(Input, frozen=True):
@@ -84,6 +93,8 @@ class ProcessSpec(Input, frozen=True):
     """Its part of a data set, where that is too long for COVEY_PARTITIONS in `env`."""
     signal_all: bool = False
     """The stop signal goes to its whole tree at once, and not to its program first."""
+    warn: str | None = None
+    """`SIGNAL@TIME`: a signal for its program, so long before its `time_limit`."""
     image: Text | None = None
     """A container image to run in."""
     beside: Name | None = None
@@ -97,6 +108,7 @@ class ProcessSpec(Input, frozen=True):
         if self.memory is not None:
             check("memory", mebibytes, self.memory)
         check_stopping(self.stop_signal, self.grace, self.time_limit)
+        check("warn", read_warning, self.warn)
 
 
 class Fence(Input, frozen=True):
@@ -165,6 +177,8 @@ class StopProcesses(Command, frozen=True):
     reason: Reason | None = None
     vacates: Name | None = None
     """The job driver's note that these are all that run in this pre-empted allocation."""
+    alone: bool = False
+    """The job driver's note that these are some of an array's, and the others carry on."""
 
 
 class ClearProcesses(Command, frozen=True):
@@ -270,6 +284,8 @@ class Exit(Record, frozen=True):
     cause: str = "exit"
     signal: str | None = None
     message: str | None = None
+    warned: bool = False
+    """It had had the signal of its `warn`."""
 
 
 class ProcessesStarted(Event, frozen=True):

@@ -161,7 +161,11 @@ class Quotas(Struct, omit_defaults=True):
         return Quota("user", user, **amounts, **rights)  # type: ignore[arg-type]
 
     def check(
-        self, sender: Sender | None, user: str | None, priority: int, time_limit: Duration | None
+        self,
+        sender: Sender | None,
+        user: str | None,
+        priority: int | None,
+        time_limit: Duration | None,
     ) -> float | None:
         """The longest time limit that a user may have. Raises Rejected if they ask for too much."""
         user = (sender.user if sender else user) or ""
@@ -170,7 +174,7 @@ class Quotas(Struct, omit_defaults=True):
         highest = quota.max_priority
         if highest is None and sender is not None and sender.role != Role.ADMIN:
             highest = 0
-        if highest is not None and priority > highest:
+        if highest is not None and priority is not None and priority > highest:
             remedy = "Lower it, or ask an admin for `covey quota set --max-priority`."
             message = f"the priority {priority} is above {highest}, the highest in {whose}."
             raise Rejected(Code.QUOTA, f"{message} {remedy}")

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from covey_schemas import (
+    adjusting,
     allocations,
     cluster,
+    job_changes,
     jobs,
     nodes,
     output,
@@ -30,6 +32,9 @@ ROLES: dict[type, frozenset[Role]] = {
     **dict.fromkeys((quotas.SetQuota, quotas.ClearQuota, quotas.SetConfig), _ADMINS),
     **dict.fromkeys((quotas.ListQuotas, quotas.ListConfig), _EVERYONE),
     **dict.fromkeys((jobs.SubmitJob, jobs.CancelJob, jobs.RerunJob), _USERS),
+    **dict.fromkeys((job_changes.UpdateJob, job_changes.HoldJob, job_changes.ReleaseJob), _USERS),
+    **dict.fromkeys((job_changes.RequeueJob, job_changes.SignalJob), _USERS),
+    adjusting.AdjustProcesses: _USERS,
     **dict.fromkeys((output.ReadOutput, output.WriteInput), _USERS),
     **dict.fromkeys((processes.StartProcesses, processes.StopProcesses), _USERS),
     **dict.fromkeys((processes.ClearProcesses, ports.ResolveCluster), _USERS),

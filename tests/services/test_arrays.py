@@ -221,9 +221,8 @@ def test_the_tasks_of_a_lost_node_run_elsewhere_and_a_drained_node_gets_no_more(
 def test_an_array_that_fits_no_node_says_so(story):
     story.join("a", cpus=1)
     assert story.job(story.submit(array="0-9", resources={"cpus": 2})).reason.code == "no_fit"
-    assert (
-        "one process" in story.refusal("job.submit", command=["x"], array="0-9", replicas=2).message
-    )
+    with_roles = {"command": ["x"], "array": "0-9", "roles": {"chief": {}}}
+    assert "one role" in story.refusal("job.submit", **with_roles).message
 
 
 def test_news_counts_though_it_begins_with_a_task_of_a_lost_job_of_the_same_name(story, nodes):

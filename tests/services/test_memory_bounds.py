@@ -34,7 +34,8 @@ def test_tasks_with_long_lines_go_out_in_small_chunks(story):
     assert not story.told(Launch)
 
 
-def test_a_succeeded_array_keeps_its_tasks_but_not_its_lines(story):
+def test_a_succeeded_array_keeps_its_tasks_but_no_lines_past_the_limit(story, monkeypatch):
+    monkeypatch.setattr(limits, "RERUNNABLE_BYTES", 10)
     story.join("a")
     job = story.submit(lines=["a", "b"])
     for spec in story.start_all():
@@ -85,7 +86,7 @@ def test_a_repeat_has_no_effect_even_once_its_large_answer_is_dropped(story, mon
 
 
 def test_a_flood_of_large_queries_and_repeats_is_paced_and_delays_no_other_caller(story):
-    large = story.submit(command=["work", *["x" * 100_000] * 10])
+    large = story.submit(command=["work", *["x" * 100_000] * 5])  # A view has it twice.
     small, host = story.submit(), story.host
     for number in range(200):
         host.ask("job-driver", Question(f"f{number}", "job.get", GetJob(large), ReplyTo("flood")))

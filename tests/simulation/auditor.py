@@ -20,6 +20,7 @@ from covey_schemas.ports import PortsReserved
 from covey_schemas.processes import Launch, ProcessesExited
 from covey_services.cores import build
 from covey_services.kernel.fold import Fold
+from tests.simulation.changes import ChangeAudit
 from tests.simulation.clock import Violation, require
 from tests.simulation.extremist import PREFIX
 from tests.simulation.queue_audit import QueueAudit
@@ -38,6 +39,7 @@ class Auditor:
         self._starts = {}
         self._codes = {}
         self._runs_as = {}
+        self._signals_asked = {}
         self._idle_messages = 0
         self.start_over([])
 
@@ -49,6 +51,7 @@ class Auditor:
         self._retried, self._had_choice = {}, {}
         self._choice_changed = False
         self._queue = QueueAudit(self.world.tally)
+        self.changes = ChangeAudit(self.world.tally, self._signals_asked)
         self._rights = RightsAudit(self.world.tally, self._runs_as) if self.world.verified else None
         for delivery in log:
             self._audit(delivery)
@@ -134,6 +137,7 @@ class Auditor:
         self.fold.apply(message)
         if not isinstance(message, Fact):
             self._queue.command(message)
+            self.changes.command(message)
             if self._rights:
                 self._rights.command(delivery.key, message)
             return
@@ -143,6 +147,7 @@ class Auditor:
         # A node that is settling after a reconnection can be the one that is kept for a waiter.
         usable = [name for name, one in machines.items() if one.closed in (None, "settling")]
         self._queue.fact(message, usable)
+        self.changes.fact(message)
         if message.ticket is not None:
             require(message.ticket not in self._answers, f"{message.cause} was answered twice")
             self._answers[message.ticket] = message

@@ -15,11 +15,14 @@ from covey_schemas.jobs import JobAccepted
 from covey_schemas.nodes import NodeDrained
 from covey_schemas.ports import ClusterResolved, PoolCreated, PortsAcquired
 from covey_schemas.processes import ProcessesAccepted
+from tests.simulation.changes import WARNING, draw_change
 from tests.simulation.clock import require
 from tests.simulation.extremist import PREFIX, Extremist
 from tests.simulation.people import ADMIN, EVERYONE, OBSERVER, USERS, trespasses
 
 DATASET = "shards"
+_CHANGE = "change"
+"""Begins the id of a change, which may not suit its job."""
 _RESEND_SECONDS = 4
 _EXTREMES_SECONDS = 60
 """By then the extremist's jobs are cancelled again, since the log may have lost that."""
@@ -137,7 +140,10 @@ class Callers:
         later = partial(self._later, sender)
         match data := answer.data:
             case CommandRejected():
-                fair = answer.cause.startswith(PREFIX) or data.code not in _NOT_FOR_BYSTANDERS
+                fair = (
+                    answer.cause.startswith((PREFIX, _CHANGE))
+                    or data.code not in _NOT_FOR_BYSTANDERS
+                )
                 require(fair and data.code != Code.INTERNAL, data.message)
             case JobAccepted() if data.job.startswith(PREFIX):
                 seconds = self.random.choice((1, 10, 10, 40))
@@ -150,6 +156,8 @@ class Callers:
                 self._jobs.append(data.job)
                 if self._chance(0.2):
                     later("job.cancel", job=data.job)
+                for _ in range(self.random.choice((0, 0, 1, 3))):
+                    self._change(data.job, sender)
             case AllocationGranted() | AllocationWaiting():
                 if isinstance(data, AllocationGranted) and data.allocation in "xy":
                     work = {"node": data.slots[0].node, "command": self._command(), "grace": 1}
@@ -164,6 +172,12 @@ class Callers:
         if sender and not answer.cause.startswith(PREFIX) and self._chance(0.3):
             self.world.clock.after(self.random.expovariate(5), self._trespass)
 
+    def _change(self, job, sender):
+        known = self.world.auditor.fold.cores[JOB_DRIVER].state.jobs.get(job)
+        start = self.random.choice((0.05, 1, 4)) * self.random.random()
+        for delay, kind, data in draw_change(self.random, job, bool(known and known.array)):
+            self.world.clock.after(start + delay, self.send, kind, data, sender, _CHANGE)
+
     def tidy_up(self, cores):
         """Give back what outside callers hold, as an operator would. Never what a job holds."""
         scheduler = cores[DEVICE_SCHEDULER].state
@@ -175,8 +189,12 @@ class Callers:
                 self.send("node.remove", {"node": name})
         for name, job in cores[JOB_DRIVER].state.jobs.items():
             overdue = self.world.clock.now > _EXTREMES_SECONDS
-            if name.startswith(PREFIX) and job.outcome is None and overdue and not job.cancelling:
+            if job.outcome is not None or job.cancelling:
+                continue
+            if job.spec.keep_up or (name.startswith(PREFIX) and overdue):
                 self.send("job.cancel", {"job": name})
+            elif job.spec.hold:
+                self.send("job.release", {"job": name})
         known = scheduler.quotas
         for one in filter(None, (known.default, *known.users.values(), *known.groups.values())):
             self.send("quota.clear", {one.scope: one.name or True})
@@ -226,8 +244,11 @@ class Callers:
         options = {"retries": pick((1, 2)), "time_limit": pick((1, 10)), "priority": 1}
         spec["preemptible"] = self._chance(0.4)
         spec |= {name: value for name, value in options.items() if self._chance(0.25)}
-        if self._jobs and self._chance(0.2):
-            spec["after"] = [pick(self._jobs)]
+        if "time_limit" in spec and self._chance(0.5):
+            spec |= {"time_retries": pick((0, 1, 2)), "warn": WARNING}
+        spec |= {name: True for name in ("hold", "keep_up") if self._chance(0.04)}
+        if self._jobs and self._chance(0.25):
+            spec[pick(("after", "after", "after_any", "after_failure"))] = [pick(self._jobs)]
         if self._chance(0.1):
             spec["job"] = pick(("named", "2"))
         self.send("job.submit", spec | {"user": self._user().user}, self._user())
@@ -247,7 +268,7 @@ class Callers:
 
     def _array(self):
         pick = self.random.choice
-        options = {"max_parallel": pick((1, 2)), "max_failures": 2, "ports": 1}
+        options = {"max_parallel": pick((1, 2)), "max_failures": 2, "ports": 1, "replicas": 2}
         self._submit(
             array=f"0-{pick((1, 4, 11))}",
             command=["work", pick(("0", "0", "0.05", "2")), pick("00003")],

@@ -25,6 +25,8 @@ _UNITS = {
     "time_limit": (0.001, MOST_SECONDS),
     "grace": (0, 1),
     "stop_signal": ("KILL", 64),
+    "signal": ("KILL", "STOP", 64),
+    "warn": ("USR1@0", "KILL@1", "USR2"),
     "array": ("0", "0-19", f"1-{limits.ARRAY_TASKS}", "1,3,5-99:7"),
     "sha256": ("0" * 64,),
     "since": ("9999-12-31T00:00:00Z",),
@@ -58,9 +60,9 @@ class Extremist:
             kind = self.random.choice([*COMMANDS, *["job.submit"] * 6])
             data = self._draw("", _type_info(COMMANDS[kind]), 1)
         if kind == "job.submit":
-            job = f"{PREFIX}{self.random.randrange(10**6)}"
-            data = {"command": ["work", "0.05", "0"], "job": job, **data}
-            self._keep_cheap(data)
+            data = self._own_job(data)
+        elif kind == "job.rerun":
+            data["spec"] = self._own_job(data.get("spec", {}))
         elif kind == "process.start" and len(data["processes"]) > 8:
             data["processes"][-1] = {"node": "absent", "command": ["work"]}
         return kind, data
@@ -71,13 +73,16 @@ class Extremist:
         )
         return kind, self._draw("", _type_info(QUERIES[kind]), 1)
 
-    def _keep_cheap(self, spec):
+    def _own_job(self, drawn):
         """Simulating thousands of processes takes seconds, so such a job gets no ports."""
+        job = f"{PREFIX}{self.random.randrange(10**6)}"
+        spec = {"command": ["work", "0.05", "0"], "job": job, **drawn}
         groups = [spec, *spec.get("roles", {}).values()]
         if "ports" not in spec and any((group.get("replicas") or 1) > 12 for group in groups):
             spec["ports"] = 11
         if len(spec.get("array") or "") > 6:
             spec["command"] = ["work", "8", "0"]
+        return spec
 
     def _draw(self, name, info, copies):
         """A value for a field. There will be so many `copies` of it, which keeps it short."""

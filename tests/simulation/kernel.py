@@ -3,7 +3,8 @@
 import errno
 import io
 import signal
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 from covey_node import procfs
 from tests.simulation.clock import EPOCH, Event, Task, require
@@ -26,6 +27,7 @@ class Process:
     user: str | None
     stubborn: bool
     orphaned: bool = False
+    signals: Counter = field(default_factory=Counter)
 
 
 class Kernel:
@@ -94,6 +96,7 @@ class Kernel:
         process = self.processes.get(target.pid)
         if process is not None and process.born == target.born:
             for number in numbers:
+                self.world.auditor.changes.signalled(process, number)
                 if number == signal.SIGKILL or (number == signal.SIGTERM and not process.stubborn):
                     self.after(self.world.latency(), self._exit, process, -number)
 

@@ -15,6 +15,11 @@ OBSERVER = Sender("ann", Role.OBSERVE, "wall")
 """It has a user's name, so only its role keeps it from that user's things."""
 EVERYONE = (ADMIN, *USERS, OBSERVER)
 BY_LOGIN = {sender.login: sender for sender in EVERYONE}
+_CHANGES = {
+    **{kind: {} for kind in ("job.hold", "job.release", "job.requeue")},
+    "job.signal": {"signal": "USR1"},
+    "job.update": {"name": "mine"},
+}
 
 
 def trespasses(cores, node):
@@ -22,9 +27,9 @@ def trespasses(cores, node):
     allocator, work = cores[PORT_ALLOCATOR].state, {"node": node, "command": ["work", "2", "0"]}
     kinds = (
         [
-            (kind, {"job": name})
+            (kind, {"job": name, **_CHANGES.get(kind, {})})
             for name, job in cores[JOB_DRIVER].state.jobs.items()
-            for kind in ["job.rerun"] * bool(job.array) + ["job.cancel"] * (not job.outcome)
+            for kind in (["job.rerun"] if job.outcome else ["job.cancel", *_CHANGES])
             if not name.startswith(PREFIX)
         ],
         [
@@ -41,7 +46,7 @@ def trespasses(cores, node):
         [
             (kind, {"processes": {process.node: [name]}})
             for name, process in cores[PROCESS_MANAGER].state.processes.items()
-            for kind in ("process.stop", "process.clear")
+            for kind in ("process.stop", "process.clear", "process.adjust")
         ],
         [
             command

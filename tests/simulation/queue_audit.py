@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from covey_schemas import allocations, jobs, nodes, quotas
 from covey_schemas.usage import GetUsage
 from tests.simulation.clock import require
@@ -11,7 +13,7 @@ _NODE = Counter(gpus=2, cpus=4)
 _CHANGES = (
     *(nodes.NodeJoined, nodes.NodeLeft, nodes.NodeLost, nodes.NodeDrained, nodes.NodeResumed),
     *(quotas.QuotaChanged, quotas.QuotaCleared, quotas.ConfigChanged),
-    allocations.AllocationPreempted,
+    *(allocations.AllocationPreempted, allocations.AllocationsUpdated),
 )
 
 
@@ -61,9 +63,7 @@ class QueueAudit:
             for entry in self._entries.values():
                 entry.passers = []
         match data:
-            case jobs.JobAccepted() if getattr(asked.data, "preemptible", False) or (
-                getattr(asked.data, "job", None) in self._preemptible
-            ):
+            case jobs.JobAccepted() if self._is_preemptible(asked.data):
                 self._preemptible.add(data.job)
             case quotas.QuotaChanged() | quotas.QuotaCleared():
                 self._quotas.apply(data)
@@ -82,6 +82,10 @@ class QueueAudit:
                     entry.late = self._is_overdue(entry, fact.steady)
                     self._check_quotas(entry.user, entry.on())
                     self._check_passing(entry, open_nodes)
+            case allocations.AllocationsUpdated():
+                for entry in (one for one in self._entries.values() if one.job == fact.subject):
+                    limit = data.time_limit or entry.request.time_limit
+                    entry.request = replace(entry.request, priority=data.priority, time_limit=limit)
             case allocations.AllocationPreempted():
                 self._check_preemption(data, fact.steady)
             case allocations.AllocationReleased():
@@ -90,6 +94,11 @@ class QueueAudit:
                         self._used[entry.user, kind] += amount * (
                             self._charge(fact) - entry.charged
                         )
+
+    def _is_preemptible(self, command):
+        if isinstance(command, jobs.SubmitJob):
+            return command.preemptible
+        return command.spec.preemptible if command.spec else command.job in self._preemptible
 
     def _charge(self, fact):
         """Another machine may date an event before the last. The accounts never run back."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from covey_schemas import allocations, jobs, nodes, ports, processes, quotas, wire
+from covey_schemas import adjusting, allocations, jobs, nodes, ports, processes, quotas, wire
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Request
 from covey_schemas.errors import Code
@@ -80,7 +80,7 @@ class RightsAudit:
                     owner = self._acts(sent, "job", old.job)
                 require(data.user == owner, f"job {data.job} of {owner} is logged as {data.user}'s")
                 owners["job", data.job] = owner
-            case jobs.JobCancelling():
+            case jobs.JobEvent() if fact.ticket is not None:
                 self._acts(sent, "job", data.job)
             case allocations.AllocationWaiting() | allocations.AllocationGranted():
                 if fact.ticket is not None:
@@ -104,7 +104,7 @@ class RightsAudit:
                 self._ends(None if data.reason else sent, "lease", data.lease)
             case processes.ProcessesAccepted():
                 self._started(data, sent)
-            case processes.ProcessesStopping():
+            case adjusting.ProcessesAdjusted() | processes.ProcessesStopping():
                 for node, names in data.processes.items():
                     for name in names:
                         self._acts(sent, "process", (node, name))

@@ -12,6 +12,7 @@ import pytest
 
 from covey_node.accounts import Account
 from covey_node.journal import Journal
+from covey_node.keeper.trees import Tree
 from covey_schemas import calls, rights
 from covey_schemas.catalog import COMMANDS
 from covey_schemas.envelopes import Request
@@ -24,6 +25,7 @@ from covey_services.device_scheduler.placement.fleet import Fleet
 from covey_services.device_scheduler.queue.grants import Grants
 from covey_services.device_scheduler.queue.standing import Standing
 from covey_services.device_scheduler.queue.walk import Walk
+from covey_services.job_driver.arrays import ArrayJob
 from covey_services.job_driver.avoidance import Avoidance
 from covey_services.job_driver.core import JobDriver
 from covey_services.job_driver.pace import Pace
@@ -34,6 +36,7 @@ from covey_services.port_allocator.core import PortAllocator
 from covey_services.process_manager import history
 from covey_services.process_manager.accounts import books
 from covey_services.process_manager.core import ProcessManager
+from tests.simulation.changes import CHANGES
 from tests.simulation.nemesis import FAULTS
 from tests.simulation.system_calls import Accounts
 from tests.simulation.world import Failure, simulate
@@ -71,6 +74,13 @@ PLANTED = {
     "nothing is kept": (Walk, "pass_over", lambda *_: None, "starves"),
     "all is pre-emptible": (Grants, "add", add_as_preemptible, "not pre-emptible"),
     "releases are not booked": (books, "_tallies", only_grants, "usage of"),
+    "signals are not counted": (
+        Tree,
+        "signals",
+        property(lambda _: 0, lambda *_: None),
+        "were asked for",
+    ),
+    "holds are ignored": (ArrayJob, "_most", 9, "though it is held"),
     "no roles": (rights, "ROLES", dict.fromkeys(rights.ROLES, frozenset(Role)), "for the role"),
     "jobs are anyone's": (JobDriver, "_owned", None, "acted on .* job"),
     "allocations are anyone's": (DeviceScheduler, "_owned", None, "acted on .* allocation"),
@@ -105,6 +115,9 @@ def test_every_promise_holds_in_every_seed():
     for happening in (*FAULTS, *outcomes, "comparisons", "starts from a snapshot"):
         assert tally[happening] >= 30, f"the seeds hardly cover {happening}"
     for happening in ("pre-emptions", "waits on a quota", "overdue waiters passed"):
+        assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
+    restarts = (f"restarts after {why}" for why in ("requeued", "time_limit", "finished"))
+    for happening in (*CHANGES, *restarts, "signal 10", "signal 12"):
         assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
     assert tally["waits for another node"] >= 30 and tally["suspensions"] >= 5
     extremes = (f"extreme {kind}" for kind in COMMANDS)

@@ -13,8 +13,9 @@ from covey_node.journal import Journal, lost
 from covey_node.keeper.driver import Driver, Exited, News, Returned, StartFailed
 from covey_node.keeper.lanes import BRIEF_SECONDS, PATIENCE_SECONDS, Lanes, Queued
 from covey_node.keeper.output_guard import OutputGuard
+from covey_node.keeper.time_limits import TimeLimit
 from covey_node.keeper.trees import Tree
-from covey_node.keeper_protocol import End, Entry, Plan, Spawn, sendable
+from covey_node.keeper_protocol import Amend, End, Entry, Plan, Spawn, sendable
 
 _LANE_NEWS_SECONDS = 0.25
 _MEASURE_SECONDS = 0.2
@@ -44,7 +45,7 @@ class Forest:
         self._ending: dict[Tree, None] = {}
         """In a fixed order, so that a simulation can be repeated."""
         self._lanes = Lanes()
-        self._deadlines: dict[Tree, float] = {}
+        self._timed: dict[Tree, TimeLimit] = {}
         self._next_round = 0.0
         self._due = 0.0
         """No deadline is earlier. Whatever may set an earlier one puts this back to 0."""
@@ -113,6 +114,18 @@ class Forest:
             else:
                 self._record(Entry(process, job), lost(f"node {self._node} has no record of it"))
 
+    def amend(self, request: Amend) -> None:
+        if (tree := self.trees.get(request.id)) is None:
+            return
+        if request.time_limit is not None:
+            tree.limit.change(request.time_limit, time.monotonic())
+            self._timed[tree], self._due = tree.limit, 0
+        if (missed := request.sent - tree.signals) > 0:
+            tree.signals = request.sent
+            self._find_orphans()
+            for number in request.signals[-missed:]:
+                tree.signal(number)
+
     def close(self, hasten: bool) -> None:
         self.closing = True
         self.give_back()
@@ -178,9 +191,12 @@ class Forest:
 
     def _meet_deadlines(self, now: float) -> None:
         self._give_back(self._lanes.overdue(now))
-        for tree in [tree for tree, deadline in self._deadlines.items() if deadline <= now]:
-            del self._deadlines[tree]
-            self._stop(tree, "time_limit")
+        for tree in [tree for tree, limit in self._timed.items() if limit.due <= now]:
+            if (number := tree.limit.take_warning()) is None:
+                del self._timed[tree]
+                self._stop(tree, "time_limit")
+            elif not tree.stopping:
+                tree.signal(number)
         overdue = [tree for tree in self._ending if tree.due <= now]
         if overdue or now >= self._next_round:
             self._find_orphans()
@@ -191,7 +207,7 @@ class Forest:
                     self._tell(tree.entry)
         if now >= self._next_round:
             self._make_round(now)
-        deadlines = [*(tree.due for tree in self._ending), *self._deadlines.values()]
+        deadlines = [one.due for one in self._ending] + [one.due for one in self._timed.values()]
         self._due = min(self._next_round, self._lanes.next_overdue(), *deadlines)
 
     def _make_round(self, now: float) -> None:
@@ -234,6 +250,7 @@ class Forest:
             self._record(entry, end)
             return
         tree = self.trees[entry.id] = Tree(entry, task)
+        tree.limit = TimeLimit(now, plan.time_limit, plan.warning)
         self.journal.entries[entry.id] = entry
         if entry.pid is not None:
             self._began(tree)
@@ -241,8 +258,7 @@ class Forest:
             self._lanes.occupy(plan.lane, now, follows and entry.pid is None)
             self._due = min(self._due, now + PATIENCE_SECONDS)
         if plan.time_limit is not None:
-            self._deadlines[tree], tree.time_limit = now + plan.time_limit, plan.time_limit
-            self._due = min(self._due, now + plan.time_limit)
+            self._timed[tree], self._due = tree.limit, min(self._due, tree.limit.due)
         if tree.task.measured:
             self._next_round = min(self._next_round, now + _MEASURE_SECONDS)
             self._due = min(self._due, self._next_round)
@@ -251,8 +267,7 @@ class Forest:
         entry = tree.entry
         assert entry.pid is not None
         self._mains[entry.pid] = tree
-        if tree in self._deadlines:
-            self._deadlines[tree] = time.monotonic() + tree.time_limit
+        tree.limit.start = time.monotonic()
         if entry.output and (file := self._driver.output.file_of(entry.id)) is not None:
             self._guard.watch(entry, file)
         self.journal.note([entry])
@@ -374,7 +389,7 @@ class Forest:
             else:
                 del self._ending[tree]
                 del self.trees[tree.entry.id]
-                self._deadlines.pop(tree, None)
+                self._timed.pop(tree, None)
                 if (lane := tree.entry.lane) is not None:
                     is_brief = ends[tree].time - tree.entry.time < BRIEF_SECONDS
                     self._lanes.vacate(

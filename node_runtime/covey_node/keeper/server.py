@@ -176,6 +176,8 @@ class Keeper:
                 forest.start(request)
             case protocol.Stop():
                 forest.stop(request.ids, request.job, set(request.unstarted))
+            case protocol.Amend():
+                forest.amend(request)
             case protocol.Close():
                 forest.close(request.hasten)
             case protocol.Count():

@@ -4,11 +4,13 @@ import math
 import signal
 import time
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 
 from covey_node import procfs
 from covey_node.keeper.driver import StartFailed, Task
 from covey_node.keeper.recipients import Recipients
+from covey_node.keeper.time_limits import TimeLimit
 from covey_node.keeper_protocol import End, Entry
 
 _LINGER_SECONDS = 2.0
@@ -19,6 +21,8 @@ _LOOKS_WITH_HANDLER, _LOOKS_WITHOUT = 2, 10
 _KILL_AGAIN_SECONDS = 0.1
 _KILLS_UNTIL_STUCK = 50
 _KILL_STUCK_SECONDS = 1.0
+_FOR_ALL = (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT)
+"""No program can pass these on."""
 
 
 class Tree:
@@ -30,7 +34,9 @@ class Tree:
         """Members whose parent is outside the tree, other than the main process."""
         self.end: End | None = None
         """Set when the main process has ended, which the rest may outlive."""
-        self.time_limit = math.inf
+        self.limit = TimeLimit(0)
+        self.signals = 0
+        """How many it has had of those that were asked for."""
         self.inherited = False
         """An earlier keeper started it, so no signal tells of its end."""
         self._stop_at = self._look_at = self._half_time = self._kill_at = math.inf
@@ -76,6 +82,17 @@ class Tree:
             self._stop_programs(self._recipients(), [self.entry.pid], now)
         else:
             self.stop_leftovers(now)
+
+    def signal(self, number: int) -> None:
+        """Signal the program. A shell without a trap is spared, or the job would end with it."""
+        members = self.members()
+        if not (self.entry.signal_all or number in _FOR_ALL):
+            tree = replace(self._recipients(), number=number)
+            chosen = tree.first(self._roots()[:1] if self.end is None else self.orphans)[0]
+            shells = {process.parent for process in chosen}
+            members = [one for one in chosen if one.pid not in shells or tree.catches(one)]
+        for process in members:
+            procfs.send(process, number)
 
     def began(self, failure: StartFailed | None, is_over: bool) -> None:
         """A helper has started it, or has failed to. It may have been stopped meanwhile."""
@@ -160,7 +177,7 @@ class Tree:
             self.blame("oom", evidence)
         name = _signal_name(-code) if code < 0 else None
         exit_code = 128 - code if code < 0 else code
-        self.end = End(exit_code, when, self._cause, name, self._message)
+        self.end = End(exit_code, when, self._cause, name, self._message, self.limit.warned)
 
     @property
     def _all_at_once(self) -> bool:

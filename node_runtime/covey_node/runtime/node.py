@@ -18,7 +18,7 @@ from covey_node.data.datasets import Datasets
 from covey_node.data.partition_lists import PartitionLists
 from covey_node.devices.device_file import Declared
 from covey_node.devices.inventory import Inventory
-from covey_node.keeper_protocol import DAMAGE, Entry, Logged
+from covey_node.keeper_protocol import DAMAGE, Amend, Entry, Logged
 from covey_node.locker.server import Locker
 from covey_node.output import owners
 from covey_node.runtime import machine, reports, stuck
@@ -32,6 +32,7 @@ from covey_node.runtime.queries import Queries
 from covey_node.runtime.streams import Streams
 from covey_node.runtime.usage import Meter
 from covey_schemas import capabilities, senders, timing
+from covey_schemas.adjusting import Adjust
 from covey_schemas.base import Event, Order
 from covey_schemas.envelopes import Fact, moment
 from covey_schemas.errors import CoveyError, Rejected, Unavailable
@@ -308,6 +309,9 @@ class Node:
                 self.launches.launch(self._without_used_ids(order), key)
             case Halt():
                 self.launches.halt(order)
+            case Adjust():
+                for one in order.processes:
+                    self.keeper.send(Amend(one.id, one.time_limit, one.sent, one.signals))
             case Report():
                 self.report()
             case Recheck():

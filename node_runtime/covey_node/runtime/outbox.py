@@ -75,7 +75,8 @@ def halves(fact: Fact) -> list[Fact]:
 
 def _exit(process: str, end: End) -> Exit:
     message = end.message and end.message[:_LONGEST_MESSAGE]
-    return Exit(process, end.exit_code, moment(end.time), end.cause, end.signal, message)
+    time = moment(end.time)
+    return Exit(process, end.exit_code, time, end.cause, end.signal, message, end.warned)
 
 
 def _batches(entries: dict[str, Entry]) -> list[list[Entry]]:

@@ -21,7 +21,7 @@ from covey_node.runtime.fencing import Fencing
 from covey_node.runtime.keeper_client import CREDENTIALS
 from covey_schemas import environment, partitions, sealing
 from covey_schemas.errors import CoveyError
-from covey_schemas.processes import Launch, ProcessSpec
+from covey_schemas.processes import Launch, ProcessSpec, read_warning
 from covey_schemas.units import mebibytes, seconds, signal_number
 
 _LARGEST_CACHED = 64 << 10
@@ -190,6 +190,7 @@ class Planner:
             time_limit=None if spec.time_limit is None else seconds(spec.time_limit),
             lane=spec.lane,
             signal_all=spec.signal_all,
+            warning=read_warning(spec.warn) if spec.warn else None,
             image=spec.image,
             beside=spec.beside,
         )

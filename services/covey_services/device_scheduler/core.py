@@ -9,6 +9,7 @@ from covey_schemas.allocations import (
     AllocationGranted,
     AllocationPreempted,
     AllocationReleased,
+    AllocationsUpdated,
     AllocationWaiting,
     ExplainWait,
     Explanation,
@@ -16,12 +17,12 @@ from covey_schemas.allocations import (
     ListDevices,
     ReleaseAllocation,
     RequestAllocation,
+    UpdateAllocations,
 )
 from covey_schemas.base import DEVICE_SCHEDULER, Reason
 from covey_schemas.envelopes import Request, moment
 from covey_schemas.errors import Code, Rejected
 from covey_schemas.limits import SUSPENSION_SECONDS
-from covey_schemas.resources import Slot
 from covey_schemas.rights import Owned
 from covey_schemas.units import format_duration, seconds
 from covey_services.device_scheduler.admin import Administration
@@ -125,15 +126,16 @@ class DeviceScheduler(Administration):
         waits = bool(data.avoid and seconds(data.avoid_for or 0))
         if waits := waits and self.placer.could_ever(avoiding(shape)):
             shape = avoiding(shape)
-        outcome: list[Slot] | Reason | None = None
-        if not (self.queue.subqueues or self.standing.has_quotas):
-            outcome = self.placer.place(shape)
-        if outcome is None:
+        outcome: AllocationGranted | Reason
+        is_first = not (self.queue.subqueues or self.standing.has_quotas)
+        if is_first and (slots := self.placer.place(shape)):
+            outcome = AllocationGranted(name, slots)
+        else:
             time, number = moment(now), self.state.requests + 1
             newcomer = Allocation(data, request.job, number, time, time, "", user=request.user)
             outcome = yield from self._admit(newcomer, shape, now)
         if not isinstance(outcome, Reason):
-            yield Answer(request.ticket, subject, AllocationGranted(name, outcome))
+            yield Answer(request.ticket, subject, outcome)
         elif data.wait:
             yield Answer(request.ticket, subject, AllocationWaiting(name, outcome, waits))
         else:
@@ -141,8 +143,8 @@ class DeviceScheduler(Administration):
 
     def _admit(
         self, newcomer: Allocation, shape: Shape, now: float
-    ) -> Generator[Decision, None, list[Slot] | Reason]:
-        """A new request's slots or reason, after any grants to those who come before it."""
+    ) -> Generator[Decision, None, AllocationGranted | Reason]:
+        """A new request's grant or reason, after any grants to those who come before it."""
         kind, waiter = entry(newcomer, shape)
         yield from self._judge_all()
         subqueue = self.queue.add(kind, waiter)
@@ -157,8 +159,8 @@ class DeviceScheduler(Administration):
                 for turn in order.turns(walk.board) if walk.has_room(subqueue) else ():
                     if turn.waiter is waiter:
                         own = turn
-                        if not walk.excess(turn) and (slots := walk.slots(turn)):
-                            return slots
+                        if not walk.excess(turn) and (granted := walk.grant(turn)):
+                            return granted
                         break
                     yield from self._try(walk, turn, None)
                     if self.queue.changes != changes:
@@ -198,6 +200,14 @@ class DeviceScheduler(Administration):
         self._own(data.allocation, request)
         released = AllocationReleased(data.allocation)
         yield Answer(request.ticket, request.job or data.allocation, released)
+
+    @handles(UpdateAllocations)
+    def _update(self, data: UpdateAllocations, request: Request, now: float) -> Decisions:
+        if request.job is None:
+            raise Rejected(Code.FORBIDDEN, "only the job driver sends this. Send job.update.")
+        yield Answer(
+            request.ticket, request.job, AllocationsUpdated(data.priority, data.time_limit)
+        )
 
     def reconcile(self, now: float) -> Decisions:
         for node in self.suspensions.due(now):
@@ -315,8 +325,8 @@ class DeviceScheduler(Administration):
         self, allocation: Allocation, walk: Walk, turn: Turn, preemption: Preemption | None
     ) -> Decisions:
         name = turn.waiter.allocation
-        if slots := walk.slots(turn):
-            yield Emit(allocation.subject, AllocationGranted(name, slots), self.news)
+        if granted := walk.grant(turn):
+            yield Emit(allocation.subject, granted, self.news)
             return
         for grant, ground in preemption.victims(turn) if preemption else ():
             reason = reasons.preempted(self.title(name), allocation.account, ground)

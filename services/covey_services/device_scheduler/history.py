@@ -1,6 +1,8 @@
 """How the log's messages become the device scheduler's state, its fleet and its queue."""
 
-from covey_schemas import allocations, nodes, quotas
+from msgspec import structs
+
+from covey_schemas import allocations, lenient, nodes, quotas
 from covey_schemas.envelopes import Fact, moment
 from covey_schemas.units import seconds
 from covey_services.device_scheduler.placement.fleet import Fleet
@@ -230,6 +232,17 @@ class AllocationHistory(Core):
         ]:
             del times[user]
         times.setdefault(claimant.account, {})[victim.account] = fact.steady
+        self.room_changed, self.news = True, fact.id
+
+    @folds(allocations.AllocationsUpdated)
+    def _updated(self, data: allocations.AllocationsUpdated, fact: Fact) -> None:
+        given = {name: value for name, value in structs.asdict(data).items() if value is not None}
+        for name, allocation in list(self._of_job.get(fact.subject, {}).items()):
+            self._unindex(name, allocation)
+            with lenient.accepted():
+                allocation.request = structs.replace(allocation.request, **given)
+            del self.shapes[name]
+            self._index(name, allocation)
         self.room_changed, self.news = True, fact.id
 
     @folds(allocations.AllocationReleased)

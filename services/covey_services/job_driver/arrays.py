@@ -1,6 +1,7 @@
-"""An array: tasks that fail and retry alone, streamed through holdings of one slot, its lanes."""
+"""An array: tasks that fail and retry alone, streamed through holdings, its lanes."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from covey_schemas import limits
@@ -8,9 +9,10 @@ from covey_schemas.base import Reason
 from covey_schemas.errors import EXIT_COVEY
 from covey_schemas.jobs import Failure
 from covey_schemas.units import plural
-from covey_services.job_driver import endings, holdings, launch, tasks
+from covey_services.job_driver import endings, holdings, launch, task_views
 from covey_services.job_driver.avoidance import Avoidance
 from covey_services.job_driver.endings import Verdict
+from covey_services.job_driver.engine import Doomed
 from covey_services.job_driver.holdings import Status
 from covey_services.job_driver.pace import Pace
 from covey_services.job_driver.state import Array, DriverState, Holding, Job
@@ -20,7 +22,8 @@ TENURE_SECONDS = 1.0
 """A lane is kept this long before it goes to the back of the queue for the sake of others."""
 
 _RETRIES_SCANNED = 1000
-_DONE = Reason("finished", "every task has ended")
+_DONE = Reason(endings.FINISHED, "every task has ended")
+_PEER_ENDED = Reason("peer_failed", "another rank of its task has failed")
 
 
 class ArrayJob:
@@ -53,23 +56,29 @@ class ArrayJob:
             tired = self._pace.pauses > endings.FREE_RETRIES and not array.out
             if tired or refusal.code != endings.NOT_STARTED:
                 return refusal
-        return _DONE if array.succeeded + len(array.failed) == self._total else None
+        over = array.succeeded + len(array.failed) + len(array.cancelled)
+        return _DONE if over == self._total and not array.out else None
 
     def judge(self, reason: Reason) -> Verdict | None:
         array = self._array
+        if not array.failed and array.cancelled and reason is _DONE:
+            count = f"{len(array.cancelled):,} of {self._total:,}"
+            return Verdict(Reason(endings.CANCELLED.code, f"{count} tasks were cancelled"))
         if not array.failed:
             return None if array.succeeded == self._total else Verdict(reason)
-        first, end = tasks.view(self.job, array, array.failed[0]), array.ends[array.failed[0]]
-        how = endings.of_process(f"task {first.task}", first.node, end).message
+        first, end = task_views.view(self.job, array, array.failed[0]), array.ends[array.failed[0]]
+        who = f"rank {first.rank} of " * ((self.job.spec.replicas or 1) > 1) + f"task {first.task}"
+        how = endings.of_process(who, first.node, end).message
         left = self._total - array.succeeded - len(array.failed)
         message = f"{len(array.failed):,} of {self._total:,} tasks failed"
         message += f", and {left:,} were left undone" if left else ""
-        failure = Failure(0, first.node, first.id, first.exit_code, end.signal, first.task)
+        failure = Failure(first.rank, first.node, first.id, first.exit_code, end.signal, first.task)
         reason = Reason("tasks_failed", f"{message}. The first: {how}")
         return Verdict(reason, first.exit_code or EXIT_COVEY, failure)
 
     def wants(self, holding: Holding) -> bool:
-        if (status := holdings.status(self.job, holding)) is Status.QUEUED:
+        status = holdings.status(self.job, holding)
+        if status is Status.QUEUED and not self._is_surplus():
             self._pace.queued[holding.id] = None
             return True
         self._pace.queued.pop(holding.id, None)
@@ -77,18 +86,47 @@ class ArrayJob:
             self._pace.refused(self._now)
         return bool(holding.live) or (status is not Status.REFUSED and self._takes_work(holding))
 
+    def doomed(self, holding: Holding) -> Iterator[Doomed]:
+        array, runs = self._array, self.job.runs
+        if (run := runs.get(holding.run or "")) and not all(
+            map(endings.succeeded, run.exits.values())
+        ):
+            yield run, run.live(), _PEER_ENDED
+        for asked, reason in (
+            (array.cancelled, endings.CANCELLED),
+            (array.requeued, endings.REQUEUING),
+        ):
+            for position in sorted(array.out.keys() & asked) if asked else ():
+                if (run := runs[array.out[position]]).holding == holding.id:
+                    yield run, [at for at in run.live() if run.tasks[at] == position], reason
+
+    @property
+    def _most(self) -> int:
+        """How many lanes it may have."""
+        spec = self.job.spec
+        return 0 if spec.hold else min(spec.max_parallel or limits.LANES, limits.LANES)
+
+    def _is_surplus(self) -> bool:
+        return len(self.job.holdings) > self._most
+
     def _takes_work(self, lane: Holding) -> bool:
-        stays = not (self._must_give_way(lane) or self._must_move(lane))
+        stays = not (self._is_surplus() or self._must_give_way(lane) or self._must_move(lane))
         return stays and self._is_open(lane) and self._avoidance.accepts(lane)
 
     def _is_open(self, lane: Holding) -> bool:
-        (slot,), state = lane.slots, self._state
-        if not state.is_open(slot.node):
-            return False
-        member, held = state.nodes[slot.node], {(one.type, one.id) for one in slot.devices}
-        return not (
-            held and any(d.withheld and (d.type, d.id) in held for d in member.report.devices)
-        )
+        for slot in lane.slots:
+            if not self._state.is_open(slot.node):
+                return False
+            report = self._state.nodes[slot.node].report
+            held = {(d.type, d.id) for d in slot.devices}
+            if held and any(d.withheld and (d.type, d.id) in held for d in report.devices):
+                return False
+        return True
+
+    def _node(self, lane: Holding) -> str:
+        """Where a lane is. Of several nodes, one on which a task has failed stands for all."""
+        doubtful = self._failed_on() if len(lane.slots) > 1 else ()
+        return next((one.node for one in lane.slots if one.node in doubtful), lane.slots[0].node)
 
     def _must_give_way(self, lane: Holding) -> bool:
         others_wait = len(waiters := self._state.waiters) > (self.job.id in waiters)
@@ -97,10 +135,10 @@ class ArrayJob:
 
     def _must_move(self, lane: Holding) -> bool:
         """Whether a retry needs a lane on another node, and the array may have no more lanes."""
-        node, lanes, most = lane.slots[0].node, self.job.holdings, self.job.spec.max_parallel
+        node, lanes, most = self._node(lane), self.job.holdings, self.job.spec.max_parallel
         if most is None or len(lanes) < most or node in lane.avoid or node not in self._failed_on():
             return False
-        together = all(one.slots and one.slots[0].node == node for one in lanes.values())
+        together = all(one.slots and self._node(one) == node for one in lanes.values())
         return together and lane.used and self._avoidance.has_choice([node])
 
     def _failed_on(self) -> set[str]:
@@ -114,28 +152,37 @@ class ArrayJob:
         left = self._total - len(array.codes) + len(array.again)
         # A plugin must hear of each release before the next assignment, and a task that waits on a
         # node would start even after the last failure that is allowed.
-        singly = bool(job.spec.resources.devices or job.spec.max_failures)
+        spec = job.spec
+        singly = bool(spec.resources.devices or spec.max_failures or spec.replicas or spec.keep_up)
         singly = singly or holding.slots[0].node in self._avoidance.doubted
         size = 1 if singly else max(1, pace.share(left, len(job.holdings)))
         if live and (pace.chunk == 1 or singly or left <= len(job.holdings) or live > size):
             return
         if positions := self._tasks_for(holding, size):
-            start = launch.of_tasks(job, array, holding, positions, self._now)
+            if spec.replicas:
+                start = launch.of_gang(job, holding, self._now, positions[0])
+            else:
+                start = launch.of_tasks(job, array, holding, positions, self._now)
             yield holdings.send(job, start, holding.news)
-            pace.sent(holding.id, len(start.processes), self._now)
+            pace.sent(holding.id, len(start.processes) // len(holding.slots), self._now)
         elif not live:
             yield from holdings.advance(job, holding, wanted=False)
 
     def _tasks_for(self, lane: Holding, count: int) -> list[int]:
         if self._avoidance.spares_retries(lane):
-            return list(range(len(self._array.codes), self._total)[:count])
-        node = lane.slots[0].node
+            return self._fresh(count)
+        node = self._node(lane)
         return self._ready(count, None if lane.avoid_for and node in lane.avoid else node)
+
+    def _fresh(self, count: int) -> list[int]:
+        unsent = range(len(self._array.codes), self._total)
+        wanted = itertools.filterfalse(self._array.cancelled.__contains__, unsent)
+        return list(itertools.islice(wanted, count))
 
     def request(self, unwanted: Holding | None = None) -> Decisions:
         if unwanted is None:
             yield from self._grow()
-        elif unwanted.refusal is None and self._is_open(unwanted):
+        elif unwanted.refusal is None and self._is_open(unwanted) and not self._is_surplus():
             # It queues again behind those who wait. If they cannot use the slot, it comes back.
             yield from self._withdraw()
             if self._ready(1):
@@ -145,7 +192,7 @@ class ArrayJob:
         job, pace, lanes = self.job, self._pace, self.job.holdings
         queued = len(pace.queued)
         # Doubling fills a large cluster quickly. Once a request waits, one is enough.
-        room = min(job.spec.max_parallel or limits.LANES, limits.LANES) - len(lanes)
+        room = self._most - len(lanes)
         wanted = min(room, max(2, len(lanes) - queued) - queued)
         if self._array.refusal is not None and job.spec.ports:
             # One at a time, until it is known that ports can be had again.
@@ -172,7 +219,6 @@ class ArrayJob:
             job.age if resumes or not job.commands else None,
             job.waited if resumes else None,
         )
-        # A task's time limit says nothing of a lane's.
         yield holdings.request(job, age=age, waited=waited, replaces=replaces, **self._avoiding())
         self._pace.queued[next(reversed(job.holdings))] = None
 
@@ -188,9 +234,9 @@ class ArrayJob:
         """Up to `count` tasks that may start on `node`: retries that are due, and then new ones."""
         array, now = self._array, self._now
         avoided = node if node and array.failed_on and self._avoidance.has_choice([node]) else ""
-        fresh = range(len(array.codes), self._total if len(array.again) < _RETRIES_SCANNED else 0)
         found = []
-        for position, retry in itertools.islice(array.again.items(), _RETRIES_SCANNED):
+        retries = (item for item in array.again.items() if item[0] not in array.cancelled)
+        for position, retry in itertools.islice(retries, _RETRIES_SCANNED):
             due = self._pace.due.setdefault(position, now + retry.delay)
             if now < due:
                 self._wake_at(due)
@@ -198,7 +244,8 @@ class ArrayJob:
                 found.append(position)
                 if len(found) == count:
                     break
-        return found + list(fresh[: count - len(found)])
+        swamped = len(array.again) >= _RETRIES_SCANNED + len(array.cancelled)
+        return found if swamped else found + self._fresh(count - len(found))
 
     def _wake_at(self, time: float) -> None:
         self.wake = min(self.wake or time, time)

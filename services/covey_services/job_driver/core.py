@@ -1,6 +1,5 @@
 """The job driver: accepts jobs and sees each through to one outcome."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,19 +8,18 @@ import msgspec
 from covey_schemas import jobs, limits, wire
 from covey_schemas.base import JOB_DRIVER, Query
 from covey_schemas.envelopes import Request
-from covey_schemas.errors import Code, Rejected
+from covey_schemas.errors import Code, Rejected, UsageError
 from covey_schemas.nodes import NodeSuspected
 from covey_schemas.ports import PartitionsAssigned, ResolveCluster
-from covey_schemas.rights import Owned
-from covey_services.job_driver import engine, ownership, tasks, views
+from covey_services.job_driver import dependencies, engine, ownership, reruns, task_views, views
 from covey_services.job_driver.arrays import ArrayJob
 from covey_services.job_driver.avoidance import Avoidance
+from covey_services.job_driver.changes import JobChanges
 from covey_services.job_driver.gangs import GangJob
-from covey_services.job_driver.news import JobNews
 from covey_services.job_driver.state import DriverState, Job
 from covey_services.kernel.alarms import Alarms
 from covey_services.kernel.budget import Budget, weight
-from covey_services.kernel.core import answers, handles, owns
+from covey_services.kernel.core import answers, handles
 from covey_services.kernel.decisions import Answer, Decisions, Emit, contained
 
 _NONCE_LENGTH = 12
@@ -29,7 +27,7 @@ _LARGE_KEPT = 16
 """So many large jobs are known after their end whatever they weigh, since others wait for them."""
 
 
-class JobDriver(JobNews):
+class JobDriver(JobChanges):
     """Decides on top of the jobs' history."""
 
     NAME = JOB_DRIVER
@@ -44,19 +42,29 @@ class JobDriver(JobNews):
             if job.outcome is None:
                 self._open_sizes.add(job.id, weight(job.spec))
 
-    def find(self, name: str) -> Job:
-        """The job with this id. Raises Rejected."""
-        job = self.state.jobs.get(name)
-        if job is None:
-            raise Rejected(Code.NOT_FOUND, f"there is no job {name}. `covey jobs` lists them.")
-        return job
-
-    @owns(jobs.CancelJob, jobs.RerunJob)
-    def _owned(self, data: jobs.CancelJob | jobs.RerunJob) -> Iterator[Owned]:
-        yield Owned(f"job {data.job}", self.find(data.job).owner)
-
     @handles(jobs.SubmitJob)
     def _submit(self, spec: jobs.SubmitJob, request: Request, now: float) -> Decisions:
+        yield from self._accept(spec, request.user or spec.user, request, now)
+
+    @handles(jobs.RerunJob)
+    def _rerun(self, data: jobs.RerunJob, request: Request, now: float) -> Decisions:
+        job = self.find(data.job)
+        if job.outcome is None:
+            raise Rejected(Code.IN_USE, f"job {job.id} has not ended. Wait for it, or cancel it.")
+        if request.sender and not job.verified:
+            raise Rejected(Code.INVALID, f"job {job.id} has no verified owner. Submit it again.")
+        if data.spec and request.user not in (None, job.owner):
+            message = f"job {job.id} would run as {job.owner}, so only they can change it."
+            raise Rejected(Code.FORBIDDEN, message)
+        reruns.check(data, job)
+        spec = reruns.spec_of(data, job, self.state.jobs)
+        try:
+            spec.__post_init__()
+        except UsageError as error:
+            raise Rejected(Code.INVALID, str(error)) from None
+        yield from self._accept(spec, spec.user, request, now)
+
+    def _check(self, spec: jobs.SubmitJob) -> None:
         known = self.state.jobs
         if spec.job in known:
             message = f"job {spec.job} already exists. Choose another id, or leave it out."
@@ -69,31 +77,13 @@ class JobDriver(JobNews):
                     f"{spec.replicas} copies of the command line take {size:,} bytes, and the "
                     f"limit is {limits.LAUNCH_BYTES:,}. Put long arguments in a file.",
                 )
-        for name in spec.after:
+        for name in dependencies.named(spec):
             self.find(name)
-        yield from self._accept(spec, spec.job, request.user or spec.user, request, now)
-
-    @handles(jobs.RerunJob)
-    def _rerun(self, data: jobs.RerunJob, request: Request, now: float) -> Decisions:
-        job = self.find(data.job)
-        if job.array is None:
-            raise Rejected(Code.INVALID, f"job {job.id} is not an array. Submit it again.")
-        if job.outcome is None:
-            raise Rejected(Code.IN_USE, f"job {job.id} has not ended. Wait for it, or cancel it.")
-        if job.array.succeeded == len(tasks.indices(job.spec)):
-            raise Rejected(Code.ENDED, f"every task of job {job.id} has succeeded.")
-        if request.sender and not job.verified:
-            raise Rejected(Code.INVALID, f"job {job.id} has no verified owner. Submit it again.")
-        yield from self._accept(job.spec, None, job.spec.user, request, now)
 
     def _accept(
-        self,
-        spec: jobs.SubmitJob,
-        chosen: str | None,
-        user: str | None,
-        request: Request,
-        now: float,
+        self, spec: jobs.SubmitJob, user: str | None, request: Request, now: float
     ) -> Decisions:
+        self._check(spec)
         known = self.state.jobs
         if len(known) - len(self.ended) >= limits.OPEN_JOBS:
             raise Rejected(
@@ -104,21 +94,14 @@ class JobDriver(JobNews):
         longest = self.state.quotas.check(request.sender, user, spec.priority, spec.time_limit)
         self._open_sizes.check(size := weight(spec), limits.OPEN_BYTES, "waiting and running jobs")
         number = self.state.next_number
-        while chosen is None and str(number) in known:
+        while spec.job is None and str(number) in known:
             number += 1
-        name = chosen or str(number)
+        name = spec.job or str(number)
         nonce = wire.digest(f"{name} {request.ticket} {now}".encode())[:_NONCE_LENGTH]
         limit = longest if spec.time_limit is None else None
         accepted = jobs.JobAccepted(name, spec.name, user, spec.labels, nonce, limit)
         yield Answer(request.ticket, name, accepted)
         self._open_sizes.add(name, size)
-
-    @handles(jobs.CancelJob)
-    def _cancel(self, data: jobs.CancelJob, request: Request, now: float) -> Decisions:
-        job = self.find(data.job)
-        if job.outcome is not None:
-            raise Rejected(Code.ENDED, f"job {job.id} has already ended as {job.outcome.state}.")
-        yield Answer(request.ticket, job.id, engine.event(jobs.JobCancelling, job))
 
     @handles(ResolveCluster)
     def _assign(self, data: ResolveCluster, request: Request, now: float) -> Decisions:
@@ -146,7 +129,9 @@ class JobDriver(JobNews):
                     self.changed.pop(name, None)
                     if job.outcome is not None and name not in self._ended_sizes.large:
                         self._open_sizes.remove(name)
-                        self._ended_sizes.add(name, weight(job))
+                        self._ended_sizes.add(
+                            name, weight(job) - self.state.rerunnable.get(name, 0)
+                        )
         for node in self.suspects.guilty():
             yield Emit(node, NodeSuspected(node))
         for _ in range(len(self.ended) - limits.ENDED_JOBS):
@@ -194,9 +179,7 @@ class JobDriver(JobNews):
         job = self.find(query.job)
         if job.array is None:
             raise Rejected(Code.INVALID, f"job {job.id} is not an array, so it has no tasks.")
-        positions = job.array.failed if query.failed else range(len(job.array.codes))
-        page = positions[query.skip : query.skip + query.limit]
-        return [tasks.view(job, job.array, position) for position in page]
+        return task_views.page(job, job.array, query)
 
     @answers(jobs.ListJobs)
     def list(self, query: jobs.ListJobs, now: float = 0) -> list[jobs.JobView]:

@@ -1,24 +1,32 @@
 """Why a run stopped, and whether it runs again: one table for gangs and for an array's tasks."""
 
 from collections import Counter
+from collections.abc import Container
 from typing import NamedTuple
+
+from msgspec import structs
 
 from covey_schemas.base import Reason
 from covey_schemas.errors import EXIT_COVEY, Code
-from covey_schemas.jobs import EXIT_TIME_LIMIT, IDLE_GPU, PREEMPTED, Failure, SubmitJob
+from covey_schemas.jobs import EXIT_TIME_LIMIT, IDLE_GPU, PREEMPTED, REQUEUED, Failure, SubmitJob
 from covey_schemas.processes import Exit
 from covey_schemas.units import format_duration, plural
 from covey_schemas.usage import GpusIdle
+from covey_services.job_driver.state import Run
 
 TIME_LIMIT = "time_limit"
 NODE_LOST = "node_lost"
 NOT_STARTED = "not_started"
 DATA_MOVED = "data_moved"
+FINISHED = "finished"
 CANCELLED = Reason("cancelled", "it was cancelled")
+REQUEUING = Reason(REQUEUED, "it was requeued")
 
-RETRIES, NODE_RETRIES, NOTHING = "retries", "node_retries", "nothing"
+RETRIES, NODE_RETRIES, TIME_RETRIES, NOTHING = "retries", "node_retries", "time_retries", "nothing"
 FREE_RETRIES = 10
 """The size of a budget that is no option of the job."""
+REQUEUE_SECONDS = 1
+"""A job that requeues itself at once starts only so often."""
 _LONGEST_PAUSE = 60
 
 
@@ -38,7 +46,8 @@ ENDINGS = {
     NOT_STARTED: Ending(NOT_STARTED, EXIT_COVEY),
     DATA_MOVED: Ending(DATA_MOVED, EXIT_COVEY),
     PREEMPTED: Ending(NOTHING, EXIT_COVEY),
-    TIME_LIMIT: Ending(None, EXIT_TIME_LIMIT),
+    REQUEUED: Ending(NOTHING, EXIT_COVEY),
+    TIME_LIMIT: Ending(TIME_RETRIES, EXIT_TIME_LIMIT),
 }
 """By the code of the reason. Any other is final."""
 _FINAL = Ending(None, EXIT_COVEY)
@@ -60,6 +69,9 @@ def spend(spec: SubmitJob, spent: Counter[str], code: str, exit_code: int | None
         return None
     if budget == NOTHING:
         return 0
+    if budget == TIME_RETRIES:
+        spent[budget] += 1
+        return 0 if spent[budget] <= spec.time_retries else None
     if budget == NODE_RETRIES and spent[budget] < spec.node_retries:
         spent[budget] += 1
         return 0
@@ -67,6 +79,45 @@ def spend(spec: SubmitJob, spent: Counter[str], code: str, exit_code: int | None
     spent[budget] += 1
     allowed = spec.retries if budget == RETRIES else FREE_RETRIES
     return pause(spent[budget]) if spent[budget] <= allowed else None
+
+
+def is_free(spec: SubmitJob, code: str) -> bool:
+    """Whether any number of such endings may be followed by another attempt."""
+    return spec.keep_up or ENDINGS.get(code, _FINAL).spends == NOTHING
+
+
+def keep_up(
+    spec: SubmitJob, code: str, exit_code: int | None, ran: float, paused: float
+) -> float | None:
+    """Like `spend`, for work that is kept up, and `ran` so long after it had `paused`."""
+    budget = NOTHING if code == FINISHED else ENDINGS.get(code, _FINAL).spends
+    if budget is None or (code == "exit" and exit_code in spec.fatal_codes):
+        return None
+    if ran >= _LONGEST_PAUSE or code in (PREEMPTED, NODE_LOST):
+        return 0
+    return 1 if code in (REQUEUED, TIME_LIMIT) else min(max(1, 2 * paused), _LONGEST_PAUSE)
+
+
+def as_warned(spec: SubmitJob, end: Exit) -> Exit:
+    """With time retries, a program that gives up on its warning has met its time limit."""
+    gave_up = end.warned and end.cause == "exit" and end.exit_code not in (0, *spec.fatal_codes)
+    return structs.replace(end, cause=TIME_LIMIT) if gave_up and spec.time_retries else end
+
+
+def culprit(run: Run, fatal: Container[int]) -> int | None:
+    """The rank to blame, unless all have succeeded.
+
+    Peers crash for want of a rank that was stopped or lost, and are often heard of first.
+    """
+    ends = run.exits
+    ranks = (
+        *(rank for rank, end in ends.items() if end.cause == TIME_LIMIT),
+        *(rank for rank, end in ends.items() if end.cause == "exit" and end.exit_code in fatal),
+        *(rank for rank, end in ends.items() if end.cause == "lost"),
+        *([] if run.first_failed is None else [run.first_failed]),
+        *(rank for rank, end in ends.items() if end.cause == "stopped"),
+    )
+    return next(iter(ranks), None)
 
 
 def is_own(code: str) -> bool:

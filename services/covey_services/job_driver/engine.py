@@ -6,7 +6,9 @@ Each yielded decision is applied before the generator resumes, so the state is a
 from collections.abc import Iterable
 from typing import Any, Protocol, TypeVar
 
-from covey_schemas.base import Reason
+from covey_schemas.adjusting import AdjustProcesses
+from covey_schemas.allocations import UpdateAllocations
+from covey_schemas.base import Command, Reason
 from covey_schemas.jobs import (
     EXIT_CANCELLED,
     JobCancelled,
@@ -17,13 +19,15 @@ from covey_schemas.jobs import (
     JobSucceeded,
 )
 from covey_schemas.processes import StopProcesses
-from covey_services.job_driver import holdings
+from covey_services.job_driver import dependencies, holdings
 from covey_services.job_driver.endings import CANCELLED, Verdict
 from covey_services.job_driver.holdings import Status
-from covey_services.job_driver.state import Holding, Job, Run
+from covey_services.job_driver.state import Holding, Job, Owed, Run
 from covey_services.kernel.decisions import Decisions, Emit
 
 E = TypeVar("E", bound=JobEvent)
+Doomed = tuple[Run, list[int], Reason]
+"""Some processes of a run, and why they must stop."""
 
 
 class Workload(Protocol):
@@ -45,6 +49,9 @@ class Workload(Protocol):
     def wants(self, holding: Holding) -> bool:
         """Whether to keep a holding of which there is news."""
 
+    def doomed(self, holding: Holding) -> Iterable[Doomed]:
+        """What must stop in a holding, though the job goes on."""
+
     def use(self, holding: Holding) -> Decisions:
         """Start a run in a holding that is ready, if one is due."""
 
@@ -57,22 +64,23 @@ def event(kind: type[E], job: Job, **fields: Any) -> E:
     return kind(job.id, job.spec.name, job.spec.user, job.spec.labels, **fields)
 
 
-def blockers(job: Job, jobs: dict[str, Job]) -> list[Job]:
-    """The jobs named by `after` that have not succeeded. One that is forgotten had."""
-    return [
-        other
-        for name, nonce in job.after.items()
-        if (other := jobs.get(name)) and other.nonce == nonce
-        if other.outcome is None or other.outcome.state != "succeeded"
-    ]
+def by_node(processes: Iterable[tuple[Run, int]]) -> dict[str, list[str]]:
+    """The ids of some processes of some runs."""
+    ids: dict[str, list[str]] = {}
+    for run, index in processes:
+        ids.setdefault(run.node(index), []).append(run.processes[index])
+    return ids
 
 
 def advance(work: Workload, jobs: dict[str, Job], touched: dict[str, None]) -> Decisions:
     """Yield all that a job needs now. Of its holdings, only the `touched` can need anything."""
     job = work.job
-    if job.outcome is None and not job.cancelling and (blocking := blockers(job, jobs)):
+    is_new = job.outcome is None and not (job.cancelling or job.commands)
+    if is_new and (blocking := dependencies.unmet(job, jobs)):
         yield from _doom(job, blocking)
         return
+    while job.owed:
+        yield holdings.send(job, _passed_on(job, job.owed[0]), job.step)
     if job.outcome is None:
         yield from _supervise(work)
     if job.outcome is not None:
@@ -94,14 +102,20 @@ def give_up(job: Job, reason: Reason) -> Decisions:
     yield from _release_all(job)
 
 
-def _doom(job: Job, blocking: list[Job]) -> Decisions:
-    for other in blocking:
-        if other.outcome is not None:
-            message = f"it was to run after job {other.id}, which ended as {other.outcome.state}"
-            reason = Reason("dependency_failed", message)
+def _doom(job: Job, blocking: list[tuple[Job, dependencies.Condition]]) -> Decisions:
+    for other, condition in blocking:
+        if reason := dependencies.doom(other, condition):
             ended = event(JobCancelled, job, attempt=1, exit_code=EXIT_CANCELLED, reason=reason)
             yield Emit(job.id, ended, other.step)
             return
+
+
+def _passed_on(job: Job, owed: Owed) -> Command:
+    if owed.allocations:
+        return UpdateAllocations(job.spec.priority, holdings.promise(job))
+    if owed.signal is not None:
+        return AdjustProcesses(owed.processes, owed.signal)
+    return AdjustProcesses(live(job.runs.values()), time_limit=job.spec.time_limit)
 
 
 def _supervise(work: Workload) -> Decisions:
@@ -119,6 +133,10 @@ def _tend(work: Workload, holding: Holding) -> Decisions:
     if holding.evicted is not None and holding.live:
         yield from _vacate(work.job, holding)
         return
+    for run, indices, reason in work.doomed(holding):
+        if ids := by_node((run, at) for at in indices if at not in run.halted):
+            stop = StopProcesses(ids, reason=reason, alone=True)
+            yield holdings.send(work.job, stop, holding.news)
     wanted = work.wants(holding) and holding.evicted is None
     if not wanted and not holding.freed:
         yield from work.request(holding)
@@ -131,23 +149,19 @@ def _stop(job: Job, reason: Reason) -> Decisions:
     if job.attempts[-1].stopping is None:
         exited = not job.cancelling and any(run.exits for run in job.runs.values())
         cause = job.news if exited else job.step
-        yield holdings.send(job, StopProcesses(_live(job.runs.values()), reason=reason), cause)
+        yield holdings.send(job, StopProcesses(live(job.runs.values()), reason=reason), cause)
 
 
 def _vacate(job: Job, holding: Holding) -> Decisions:
     if not holding.vacating:
-        live = _live(run for run in job.runs.values() if run.holding == holding.id)
-        stop = StopProcesses(live, reason=holding.evicted, vacates=holding.id)
+        ids = live(run for run in job.runs.values() if run.holding == holding.id)
+        stop = StopProcesses(ids, reason=holding.evicted, vacates=holding.id)
         yield holdings.send(job, stop, holding.news)
 
 
-def _live(runs: Iterable[Run]) -> dict[str, list[str]]:
-    live: dict[str, list[str]] = {}
-    for run in runs:
-        for index, process in enumerate(run.processes):
-            if index not in run.exits:
-                live.setdefault(run.node(index), []).append(process)
-    return live
+def live(runs: Iterable[Run]) -> dict[str, list[str]]:
+    """The ids of their processes that have not ended, by node."""
+    return by_node((run, index) for run in runs for index in run.live())
 
 
 def _conclude(job: Job, verdict: Verdict | None) -> Emit:
@@ -159,6 +173,10 @@ def _conclude(job: Job, verdict: Verdict | None) -> Emit:
         return Emit(job.id, data, job.news if attempt.stopping else job.step)
     if verdict is None:
         data = event(JobSucceeded, job, attempt=number, exit_code=0)
+    elif verdict.reason.code == CANCELLED.code:
+        data = event(
+            JobCancelled, job, attempt=number, exit_code=EXIT_CANCELLED, reason=verdict.reason
+        )
     else:
         why = {"reason": verdict.reason, "failure": verdict.failure}
         if verdict.delay is None:

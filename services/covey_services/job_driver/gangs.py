@@ -1,13 +1,14 @@
 """A gang: processes that start, fail and retry together, with one holding for each attempt."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from covey_schemas import limits
 from covey_schemas.base import Reason
 from covey_schemas.errors import Code, Rejected
 from covey_schemas.jobs import IDLE_GPU, PREEMPTED, Failure, JobResolved
-from covey_schemas.units import MOST_SECONDS, format_duration, seconds
+from covey_schemas.units import format_duration, seconds
 from covey_services.job_driver import endings, engine, holdings, launch, roles
 from covey_services.job_driver.avoidance import Avoidance
 from covey_services.job_driver.endings import DATA_MOVED, TIME_LIMIT, Verdict
@@ -15,7 +16,8 @@ from covey_services.job_driver.ownership import Datasets
 from covey_services.job_driver.state import Holding, Job, Run
 from covey_services.kernel.decisions import Decisions, Emit
 
-_FINISHED = Reason("finished", "the roles that decide have succeeded")
+_FINISHED = Reason(endings.FINISHED, "the roles that decide have succeeded")
+_CAME_DOWN = Reason(endings.FINISHED, "it exited with code 0, and is kept up")
 _OVERRULING = (TIME_LIMIT, DATA_MOVED, IDLE_GPU, Code.LIMIT, Code.INTERNAL, Code.LOG_DAMAGED)
 """Reasons for a stop that stand, however the stopped processes then end."""
 
@@ -45,6 +47,8 @@ class GangJob:
 
     def reason_to_end(self) -> Reason | None:
         job, attempt, run = self.job, self.job.attempts[-1], self._run
+        if attempt.requeued:
+            return endings.REQUEUING
         if (holding := job.holdings.get(attempt.holding or "")) and holding.refusal:
             return endings.of_refusal(holding.refusal)
         if run is not None and (attempt.run is not None or self._decided(run)):
@@ -75,30 +79,32 @@ class GangJob:
         return all(endings.succeeded(run.exits.get(rank)) for rank in deciders)
 
     def judge(self, reason: Reason) -> Verdict | None:
-        job, run = self.job, self._run
-        verdict = Verdict(reason, endings.exit_code(reason.code))
-        if run is not None and not run.refused:
-            if all(map(endings.succeeded, run.exits.values())) or self._decided(run):
-                return None
-            if not _overrules(reason, run):
-                verdict = self._blame(run, self._culprit(run))
+        job, attempt = self.job, self.job.attempts[-1]
+        ran = self._now - attempt.started.timestamp() - attempt.skew if attempt.started else 0
+        if attempt.requeued:
+            delay = max(0, round(endings.REQUEUE_SECONDS - ran, 1))
+            return Verdict(reason if reason.code == PREEMPTED else endings.REQUEUING, delay=delay)
+        verdict = self._failure(reason)
+        if verdict is None and not job.spec.keep_up:
+            return None
+        verdict = verdict or Verdict(_CAME_DOWN)
+        code, own = verdict.reason.code, verdict.failure.exit_code if verdict.failure else None
+        if job.spec.keep_up:
+            return verdict._replace(delay=endings.keep_up(job.spec, code, own, ran, attempt.delay))
         spent: Counter[str] = Counter()
         for earlier in job.attempts[:-1]:
             endings.spend(job.spec, spent, earlier.reason.code if earlier.reason else "", None)
-        own = verdict.failure.exit_code if verdict.failure else None
-        return verdict._replace(delay=endings.spend(job.spec, spent, verdict.reason.code, own))
+        return verdict._replace(delay=endings.spend(job.spec, spent, code, own))
 
-    def _culprit(self, run: Run) -> int:
-        """Peers crash for want of a rank that was stopped or lost, and are often heard of first."""
-        ends, fatal = run.exits, self.job.spec.fatal_codes
-        ranks = (
-            *(rank for rank, end in ends.items() if end.cause == TIME_LIMIT),
-            *(rank for rank, end in ends.items() if end.cause == "exit" and end.exit_code in fatal),
-            *(rank for rank, end in ends.items() if end.cause == "lost"),
-            *([] if run.first_failed is None else [run.first_failed]),
-            *(rank for rank, end in ends.items() if end.cause == "stopped"),
-        )
-        return ranks[0]
+    def _failure(self, reason: Reason) -> Verdict | None:
+        if (run := self._run) is not None and not run.refused:
+            if (rank := endings.culprit(run, self.job.spec.fatal_codes)) is None or self._decided(
+                run
+            ):
+                return None
+            if not _overrules(reason, run):
+                return self._blame(run, rank)
+        return Verdict(reason, endings.exit_code(reason.code))
 
     def _blame(self, run: Run, rank: int) -> Verdict:
         job, end, node = self.job, run.exits[rank], run.node(rank)
@@ -112,8 +118,14 @@ class GangJob:
         return Verdict(reason, endings.exit_code(reason.code, end.exit_code), failure)
 
     def wants(self, holding: Holding) -> bool:
-        current = holding.id == self.job.attempts[-1].holding
-        return current and (holding.used or self._avoidance.accepts(holding))
+        if holding.id != self.job.attempts[-1].holding or holding.used:
+            return holding.id == self.job.attempts[-1].holding
+        # It may have been let in early for the sake of its old limit.
+        stale = self.job.spec.hold or (holding.backfilled and holding.retimed)
+        return not stale and self._avoidance.accepts(holding)
+
+    def doomed(self, holding: Holding) -> Iterator[engine.Doomed]:
+        return iter(())
 
     def use(self, holding: Holding) -> Decisions:
         if not holding.used:
@@ -122,7 +134,8 @@ class GangJob:
 
     def request(self, unwanted: Holding | None = None) -> Decisions:
         job, spec, attempt = self.job, self.job.spec, self.job.attempts[-1]
-        if attempt.holding not in (None, unwanted and unwanted.id):
+        present = job.holdings.get(attempt.holding or "")
+        if spec.hold or not (present is None or present is unwanted):
             return
         if self._now < attempt.not_before:
             self.wake = attempt.not_before
@@ -138,9 +151,7 @@ class GangJob:
         fields |= self._avoidance.fields(failed_on, wait)
         if job.preemptions or (unwanted and unwanted.preempted):
             fields["waited"] = job.waited
-        if spec.time_limit is not None:
-            fields["time_limit"] = min(seconds(spec.time_limit) + seconds(spec.grace), MOST_SECONDS)
-        yield holdings.request(job, **fields)
+        yield holdings.request(job, time_limit=holdings.promise(job), **fields)
 
     def _resolve(self, dataset: str) -> JobResolved:
         job, owners = self.job, self._datasets[dataset].resolve()

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from covey_schemas import allocations, jobs, lenient, ports, processes
+from covey_schemas import allocations, job_changes, jobs, ports, processes
+from covey_schemas.adjusting import AdjustProcesses
 from covey_schemas.envelopes import Fact, Request
 from covey_schemas.processes import StartProcesses
 from covey_schemas.resources import Slot
 from covey_schemas.units import seconds
-from covey_services.job_driver import launch, tasks
+from covey_services.job_driver import dependencies, endings, launch, reruns, tasks
 from covey_services.job_driver.ownership import Datasets
 from covey_services.job_driver.pace import Pace
+from covey_services.job_driver.reruns import amended
 from covey_services.job_driver.state import (
     ATTEMPTS_SHOWN,
     Array,
@@ -21,6 +23,7 @@ from covey_services.job_driver.state import (
     Holding,
     Job,
     Outcome,
+    Owed,
     Run,
 )
 from covey_services.job_driver.suspects import Suspects
@@ -34,7 +37,7 @@ _STATES: dict[type, jobs.JobState] = {
 
 
 class Process(NamedTuple):
-    """Number `at` of a run. A task's is known until it ends, and a rank's as long as its job."""
+    """Number `at` of a run. A task's is known until it ends, and a gang's as long as its job."""
 
     job: Job
     run: Run
@@ -79,7 +82,7 @@ class JobHistory(Core):
 
     def _index_run(self, job: Job, run: Run) -> None:
         for at, process in enumerate(run.processes):
-            if not (run.tasks and at in run.exits):
+            if not (run.tasks and len(run.slots) == 1 and at in run.exits):
                 self._processes[process] = Process(job, run, at)
 
     # The driver's own events.
@@ -94,19 +97,18 @@ class JobHistory(Core):
     @folds(jobs.JobAccepted)
     def _accepted(self, data: jobs.JobAccepted, fact: Fact) -> None:
         known, spec = self.state.jobs, fact.request and fact.request.data
-        if isinstance(spec, jobs.RerunJob) and (old := known.get(spec.job)) and old.array:
-            unfinished = tasks.unfinished(old.spec, old.array)
-            spec = _amended(old.spec, job=None, array=unfinished, after=[], parent=None)
+        if isinstance(spec, jobs.RerunJob) and (old := known.get(spec.job)):
+            spec = reruns.spec_of(spec, old, known)
         if not isinstance(spec, jobs.SubmitJob):
             return
         if fact.authid is not None:
-            spec = _amended(spec, user=data.user)
+            spec = amended(spec, user=data.user)
         if data.time_limit is not None:
-            spec = _amended(spec, time_limit=data.time_limit)
+            spec = amended(spec, time_limit=data.time_limit)
         if spec.parent is not None and not _is_open_for(known.get(spec.parent), spec.user):
-            spec = _amended(spec, parent=None)
-        after = {name: known[name].nonce for name in spec.after if name in known}
-        age = self.state.last_age = max(fact.steady, self.state.last_age + 1e-6)
+            spec = amended(spec, parent=None)
+        after = {name: known[name].nonce for name in dependencies.named(spec) if name in known}
+        age = self._new_age(fact)
         job = Job(data.job, data.nonce, spec, fact.time, age, [Attempt(1)], fact.id, after)
         known[job.id], job.array = job, Array() if spec.array or spec.lines else None
         job.verified = fact.authid is not None
@@ -114,6 +116,10 @@ class JobHistory(Core):
             self.state.next_number = int(data.job) + 1
         self.changed[job.id] = None
         self._index(job)
+
+    def _new_age(self, fact: Fact) -> float:
+        self.state.last_age = max(fact.steady, self.state.last_age + 1e-6)
+        return self.state.last_age
 
     @folds(jobs.JobResolved)
     def _resolved(self, data: jobs.JobResolved, fact: Fact) -> None:
@@ -130,6 +136,39 @@ class JobHistory(Core):
         if job := self._own(fact):
             job.cancelling = True
 
+    @folds(job_changes.JobUpdated)
+    def _updated(self, data: job_changes.JobUpdated, fact: Fact) -> None:
+        if job := self._own(fact):
+            names = "time_limit", "priority", "max_parallel"
+            given = {name: value for name in names if (value := getattr(data, name)) is not None}
+            job.spec = amended(job.spec, name=data.name, **given)
+            retimed = data.time_limit is not None
+            for holding in job.holdings.values():
+                holding.retimed |= retimed
+            if job.holdings and (retimed or data.priority is not None):
+                job.owed.append(Owed(allocations=True))
+            if retimed and any(holding.used for holding in job.holdings.values()):
+                job.owed.append(Owed())
+            self.touched[job.id].update(dict.fromkeys(job.holdings))
+
+    @folds(job_changes.JobHeld, job_changes.JobReleased)
+    def _held(self, data: job_changes.JobHeld | job_changes.JobReleased, fact: Fact) -> None:
+        if job := self._own(fact):
+            held = isinstance(data, job_changes.JobHeld)
+            by_another = job.held_by_another or fact.authid not in (None, job.owner)
+            job.spec, job.held_by_another = amended(job.spec, hold=held), held and by_another
+            self.touched[job.id].update(dict.fromkeys(job.holdings))
+
+    @folds(job_changes.JobSignalled)
+    def _signalled(self, data: job_changes.JobSignalled, fact: Fact) -> None:
+        if job := self._own(fact):
+            job.owed.append(Owed(signal=data.signal, processes=data.processes))
+
+    @folds(job_changes.JobRequeuing)
+    def _requeuing(self, data: job_changes.JobRequeuing, fact: Fact) -> None:
+        if (job := self._own(fact)) and job.array is None:
+            job.attempts[-1].requeued = True
+
     @folds(jobs.JobRetrying)
     def _retrying(self, data: jobs.JobRetrying, fact: Fact) -> None:
         if job := self._own(fact):
@@ -140,13 +179,16 @@ class JobHistory(Core):
             self.touched[job.id].update(dict.fromkeys(job.holdings))
             if data.reason.code == jobs.PREEMPTED:
                 job.note_preemption(data.reason)
-            self._drop_old_preemption(job)
+            elif job.spec.keep_up or data.reason.code in (jobs.REQUEUED, endings.TIME_LIMIT):
+                # It has had its turn, so those who waited meanwhile go first.
+                job.age = self._new_age(fact)
+            self._drop_old_attempt(job)
 
-    def _drop_old_preemption(self, job: Job) -> None:
-        """Every other ending spends a budget, which bounds how many attempts there are."""
+    def _drop_old_attempt(self, job: Job) -> None:
+        """Endings that are not free spend a budget, which bounds how many attempts there are."""
         if (at := len(job.attempts) - ATTEMPTS_SHOWN - 2) < 0:
             return
-        if (old := job.attempts[at]).reason and old.reason.code == jobs.PREEMPTED:
+        if (old := job.attempts[at]).reason and endings.is_free(job.spec, old.reason.code):
             del job.attempts[at]
             for process in old.run.processes if old.run else ():
                 self._processes.pop(process, None)
@@ -155,12 +197,9 @@ class JobHistory(Core):
     def _ended(self, data: jobs.JobEnded, fact: Fact) -> None:
         if job := self._own(fact):
             self._attempt_over(job, data, fact)
-            state, spec = _STATES[type(data)], job.spec
+            state = _STATES[type(data)]
             job.outcome = Outcome(state, data.exit_code, fact.time, data.reason, data.failure)
-            may_rerun = job.array is not None and state != "succeeded"
-            if (spec.sealed_env or spec.env or spec.lines) and not may_rerun:
-                numbers = job.array and tasks.numbers(spec)
-                job.spec = _amended(spec, sealed_env=None, env={}, lines=[], array=numbers)
+            reruns.keep(job, self.state)
             self.ended.append(job.id)
             for index in (self.touched, self.paces, self._near_data):
                 index.pop(job.id, None)
@@ -182,6 +221,7 @@ class JobHistory(Core):
                 self._processes.pop(process, None)
             self.changed.pop(data.job, None)
             self.ended.remove(data.job)
+            reruns.forget(job, self.state)
 
     @folds(ports.PartitionsAssigned)
     def _assigned(self, data: ports.PartitionsAssigned, fact: Fact) -> None:
@@ -219,12 +259,14 @@ class JobHistory(Core):
             held = job.holdings[specs[0].lane or job.attempts[-1].holding or ""]
             held.used, held.live = True, held.live + len(specs)
             ids = [spec.id or "" for spec in specs]
-            slots = [Slot(one.node, one.devices) for one in (specs[:1] if job.array else specs)]
+            ranks = specs[: tasks.width(job.spec)] if job.array else specs
+            slots = [Slot(one.node, one.devices) for one in ranks]
             run = job.runs[sent.id] = Run(sent.id, held.id, slots, held.addresses, held.ports, ids)
             if job.array is not None:
                 position = tasks.indices(job.spec).position
                 run.tasks = [position(int(one.env[launch.TASK_VARIABLE])) or 0 for one in specs]
                 tasks.sent_out(job.array, run)
+                held.run = run.id if len(slots) > 1 else None
             self._index_run(job, run)
 
     @folds(processes.StopProcesses)
@@ -232,8 +274,17 @@ class JobHistory(Core):
         if job := self._sent_for(sent):
             if data.vacates is not None:
                 job.holdings[data.vacates].vacating = True
-            if data.vacates is None or job.array is None:
+            if data.alone:
+                named = (name for names in data.processes.values() for name in names)
+                for found in filter(None, map(self._processes.get, named)):
+                    found.run.halted.add(found.at)
+            elif data.vacates is None or job.array is None:
                 job.attempts[-1].stopping = data.reason
+
+    @folds(allocations.UpdateAllocations, AdjustProcesses)
+    def _passed_on(self, data: object, sent: Request) -> None:
+        if job := self._sent_for(sent):
+            del job.owed[:1]
 
     @folds(allocations.ReleaseAllocation)
     def _freeing(self, data: allocations.ReleaseAllocation, sent: Request) -> None:
@@ -260,8 +311,3 @@ def _is_open_for(job: Job | None, user: str | None) -> bool:
 
 def _runs(job: Job) -> list[Run]:
     return [*job.runs.values(), *(attempt.run for attempt in job.attempts if attempt.run)]
-
-
-def _amended(spec: jobs.SubmitJob, **changes: object) -> jobs.SubmitJob:
-    with lenient.accepted():
-        return structs.replace(spec, **changes)

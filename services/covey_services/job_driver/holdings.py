@@ -7,6 +7,7 @@ from covey_schemas import capabilities, lenient
 from covey_schemas.allocations import Group, ReleaseAllocation, RequestAllocation
 from covey_schemas.base import Command
 from covey_schemas.ports import AcquirePorts, ReleasePorts
+from covey_schemas.units import MOST_SECONDS, seconds
 from covey_services.job_driver import launch, roles
 from covey_services.job_driver.state import Holding, Job
 from covey_services.kernel.decisions import Decisions, Send
@@ -69,6 +70,13 @@ def advance(job: Job, holding: Holding, wanted: bool) -> Decisions:
         yield step(job, holding)
 
 
+def promise(job: Job) -> float | None:
+    """How long a holding is kept at most. A task's time limit says nothing of a lane's."""
+    if (limit := job.spec.time_limit) is None or job.array is not None:
+        return None
+    return min(seconds(limit) + seconds(job.spec.grace), MOST_SECONDS)
+
+
 def request(job: Job, **fields: Any) -> Send:
     """Ask for a new holding, with slots for the job's processes. `fields` add to the request."""
     spec, resolved = job.spec, job.attempts[-1].resolved
@@ -83,6 +91,7 @@ def request(job: Job, **fields: Any) -> Send:
     needs = {
         capabilities.PARTITION_LISTS: resolved and resolved.selections,
         capabilities.SIGNAL_ALL: spec.signal_all,
+        capabilities.ADJUST: spec.warn,
         capabilities.IMAGES: spec.image,
         capabilities.BESIDE: spec.framework == "mpi",
         capabilities.OWNERS: job.verified,

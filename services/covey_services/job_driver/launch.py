@@ -63,7 +63,7 @@ def own_ports(spec: SubmitJob, held: Holding | Run) -> list[list[int]]:
     return [[next(leased[slot.node]) for _ in range(each)] for slot in held.slots]
 
 
-def _world(job: Job, holding: Holding, parts: list[roles.Part]) -> World:
+def _world(job: Job, attempt: int, holding: Holding, parts: list[roles.Part]) -> World:
     slots = holding.slots
     sizes = Counter(slot.node for slot in slots)
     groups = {node: number for number, node in enumerate(sizes)}
@@ -78,7 +78,7 @@ def _world(job: Job, holding: Holding, parts: list[roles.Part]) -> World:
         on_node[node] += 1
         in_role[part.role] += 1
     rendezvous = holding.ports.get(slots[0].node, [0])[-1]
-    return World(job.id, job.attempts[-1].number, ranks, rendezvous)
+    return World(job.id, attempt, ranks, rendezvous)
 
 
 def _serial(job: Job, now: float) -> int:
@@ -89,7 +89,8 @@ def _serial(job: Job, now: float) -> int:
 def _common(spec: SubmitJob) -> dict[str, Any]:
     """The fields that every process of a job has alike. Its node keeps the time limit."""
     stopping = {"stop_signal": spec.stop_signal, "grace": spec.grace, "time_limit": spec.time_limit}
-    return {"cwd": spec.cwd, "signal_all": spec.signal_all, "image": spec.image, **stopping}
+    signals = {"signal_all": spec.signal_all, "warn": spec.warn}
+    return {"cwd": spec.cwd, "image": spec.image, **stopping, **signals}
 
 
 def _threads(cpus: float) -> dict[str, str]:
@@ -109,6 +110,10 @@ def _variables(job: Job, world_size: int) -> dict[str, str]:
     return job.spec.env | own
 
 
+def _attempt(array: Array, position: int) -> int:
+    return array.attempts[position] if position < len(array.attempts) else 1
+
+
 @accepted()
 def of_tasks(
     job: Job, array: Array, lane: Holding, positions: list[int], now: float
@@ -120,8 +125,7 @@ def of_tasks(
     shared["COVEY_PORTS"] = ",".join(map(str, ports))
     processes, size, threads = [], 0, _threads(spec.resources.cpus)
     for position in positions:
-        task = numbers[position]
-        attempt = array.attempts[position] if position < len(array.attempts) else 1
+        task, attempt = numbers[position], _attempt(array, position)
         env = {TASK_VARIABLE: str(task), "COVEY_ATTEMPT": str(attempt)}
         if spec.lines:
             env["COVEY_LINE"] = spec.lines[task]
@@ -132,7 +136,7 @@ def of_tasks(
                 env=env,
                 defaults=threads,
                 memory=spec.resources.memory,
-                output=spec.output and _output_path(job, attempt, "task", task, True),
+                output=spec.output and _output_path(job, attempt, task=task),
                 id=f"{job.nonce}-t{position}-{serial}",
                 ports=ports,
                 devices=slot.devices,
@@ -146,14 +150,23 @@ def of_tasks(
     return StartProcesses(processes, spec.sealed_env, shared, spec.bundle, owner=owner)
 
 
-def of_gang(job: Job, holding: Holding, now: float) -> StartProcesses:
-    """The command that starts every process of an attempt. Raises Rejected if it is too large."""
+def of_gang(job: Job, holding: Holding, now: float, position: int | None = None) -> StartProcesses:
+    """The command that starts every rank of an attempt, or of an array's task at `position`.
+
+    Raises Rejected if it is too large.
+    """
     spec, slots, attempt = job.spec, holding.slots, job.attempts[-1]
     framework, common = _framework(spec), _common(spec)
     parts = roles.by_rank(spec, attempt.resolved)
-    gang = _world(job, holding, parts)
+    number, stem, task = attempt.number, str(attempt.number), None
+    if job.array is not None and position is not None:
+        number, stem = _attempt(job.array, position), f"t{position}"
+        task = tasks.indices(spec)[position]
+    gang = _world(job, number, holding, parts)
     shared = _variables(job, len(slots)) | framework.shared(gang)
-    shared["COVEY_ATTEMPT"] = str(attempt.number)
+    shared["COVEY_ATTEMPT"] = str(number)
+    if task is not None and spec.lines:
+        shared["COVEY_LINE"] = spec.lines[task]
     if _shown_ports(spec):
         cluster = msgspec.json.encode(endpoints(gang.ranks, 0)).decode()
         shared["COVEY_CLUSTER"] = cluster if len(cluster) <= _LONGEST_VARIABLE else ""
@@ -170,7 +183,11 @@ def of_gang(job: Job, holding: Holding, now: float) -> StartProcesses:
             "COVEY_ROLE_RANK": str(rank.role_rank),
             "COVEY_PORTS": ",".join(map(str, rank.ports[: _shown_ports(spec)])),
         }
-        selection = None
+        selection = lane = None
+        if task is not None:
+            # The fold finds the holding by the lane of rank 0.
+            env[TASK_VARIABLE] = str(task)
+            lane = f"{holding.id}-{rank.rank}" if rank.rank else holding.id
         if part.node is not None and (resolved := attempt.resolved) is not None:
             folder = resolved.folders[part.node].rstrip("/")
             env["COVEY_DATASET_DIR"] = folder or "/"
@@ -190,11 +207,12 @@ def of_gang(job: Job, holding: Holding, now: float) -> StartProcesses:
                 attach=spec.attach if rank.rank == 0 else None,
                 memory=part.resources.memory,
                 output=spec.output
-                and _output_path(job, attempt.number, "rank", rank.rank, len(slots) > 1),
-                id=f"{job.nonce}-{attempt.number}-{_serial(job, now)}-{rank.rank}",
+                and _output_path(job, number, task, rank.rank if len(slots) > 1 else None),
+                id=f"{job.nonce}-{stem}-{_serial(job, now)}-{rank.rank}",
                 ports=rank.ports,
                 devices=slot.devices,
                 visible=visible or None,
+                lane=lane,
                 partitions=selection,
                 **common,
             )
@@ -210,11 +228,11 @@ def of_gang(job: Job, holding: Holding, now: float) -> StartProcesses:
     return StartProcesses(processes, spec.sealed_env, shared, spec.bundle, owner=owner)
 
 
-def _output_path(job: Job, attempt: int, kind: str, number: int, several: bool) -> str:
-    """The job's output file for one `rank` or `task`. If there are `several`, each has its own."""
+def _output_path(job: Job, attempt: int, task: int | None, rank: int | None = None) -> str:
+    """The job's output file. Each `task` has its own, and so has each `rank` of several."""
     path = job.spec.output or ""
-    if several and f"{{{kind}}}" not in path:
-        path += f".{{{kind}}}"
-    for name, value in {"job": job.id, "attempt": attempt, "rank": 0, kind: number}.items():
+    own = {name: number for name, number in (("task", task), ("rank", rank)) if number is not None}
+    path += "".join(f".{{{name}}}" for name in own if f"{{{name}}}" not in path)
+    for name, value in {"job": job.id, "attempt": attempt, "rank": 0, **own}.items():
         path = path.replace(f"{{{name}}}", str(value))
     return path

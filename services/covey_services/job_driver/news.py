@@ -1,5 +1,6 @@
 """How what the other services and the nodes say becomes the job driver's state."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 from covey_schemas import allocations, nodes, ports, processes, quotas, usage
@@ -7,13 +8,14 @@ from covey_schemas.base import Reason
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact
 from covey_schemas.errors import Code
+from covey_schemas.job_changes import JobRequeuing, TaskCancelled
 from covey_schemas.jobs import PREEMPTED
 from covey_schemas.processes import Exit, Start
 from covey_services.job_driver import endings, tasks
 from covey_services.job_driver.history import JobHistory, Process
-from covey_services.job_driver.state import Holding, Job
+from covey_services.job_driver.state import Array, Holding, Job
 from covey_services.kernel import roster
-from covey_services.kernel.core import folds
+from covey_services.kernel.core import folds, folds_in_order
 
 News = TypeVar("News", Start, Exit)
 
@@ -47,6 +49,7 @@ class JobNews(JobHistory):
         self._note_waiter(fact.subject, data.allocation, False)
         if holding := self._holding(data.allocation, fact):
             holding.slots, holding.waiting, holding.granted = data.slots, None, fact.steady
+            holding.backfilled = data.backfilled
             # A replay of a log whose start is gone may not have seen a node join.
             members = filter(None, (self.state.nodes.get(slot.node) for slot in data.slots))
             holding.addresses = {one.report.node: one.report.address for one in members}
@@ -162,6 +165,8 @@ class JobNews(JobHistory):
             run.pids[at] = start.pid
             if (array := job.array) is not None:
                 array.began = True
+                if job.spec.keep_up:
+                    run.began = fact.time.timestamp()
                 if array.refusal and array.refusal.code == endings.NOT_STARTED:
                     array.refusal = None
 
@@ -175,8 +180,10 @@ class JobNews(JobHistory):
     def _processes_exited(self, data: processes.ProcessesExited, fact: Fact) -> None:
         if pairs := self._ends(data.node, data.processes, fact):
             job, run, _ = pairs[-1][0]
+            # A rank that fails after its peer says nothing of its own node.
+            ends = [end for (_, one, at), end in pairs if one.first_failed in (None, at)]
             if job.array and (lane := job.holdings.get(run.holding)):
-                self.suspects.tasks_ended(job.spec, lane, [end for _, end in pairs])
+                self.suspects.tasks_ended(job.spec, data.node, lane, ends)
 
     @folds(processes.ProcessesLost)
     def _processes_lost(self, data: processes.ProcessesLost, fact: Fact) -> None:
@@ -197,28 +204,52 @@ class JobNews(JobHistory):
         if at in run.exits:
             return
         job.stuck.pop(end.id, None)
-        run.exits[at] = end
+        end = run.exits[at] = endings.as_warned(job.spec, end)
         if holding := job.holdings.get(run.holding):
             holding.live -= 1
-        if job.array is not None:
-            del self._processes[end.id]
-            why = holding.evicted if holding and endings.was_cut_short(end) else None
-            if why is not None and why.code == PREEMPTED:
-                tasks.made_way(job, job.array, run, at, why)
-            elif why is not None and at in run.pids:
-                tasks.gave_up(job.array, run, at, why)
-            else:
-                tasks.came_back(job.spec, job.array, run, at, end)
-            if pace := self.paces.get(job.id):
-                pace.came_back(run.tasks[at], end)
-        elif endings.is_failure(end):
+        alone = bool(run.tasks) and len(run.slots) == 1
+        if not alone and endings.is_failure(end):
             first = run.first_failed
             # A tree that is slow to clear is reported late. Only one node's clock can show that.
             if first is None or (
                 run.node(first) == run.node(at) and end.time < run.exits[first].time
             ):
                 run.first_failed = at
-        if len(run.exits) == len(run.processes):
+        if is_over := len(run.exits) == len(run.processes):
             del job.runs[run.id]
-            if job.array is None:
-                job.attempts[-1].run = run
+        if job.array is None:
+            job.attempts[-1].run = run if is_over else None
+        elif alone or is_over:
+            ranks = [at] if alone else range(len(run.processes))
+            for rank in ranks:
+                del self._processes[run.processes[rank]]
+            cut_short = any(endings.was_cut_short(run.exits[rank]) for rank in ranks)
+            at = at if alone else endings.culprit(run, job.spec.fatal_codes) or 0
+            tasks.ended(job, job.array, run, at, holding.evicted if holding and cut_short else None)
+            if pace := self.paces.get(job.id):
+                pace.came_back(run.tasks[at], run.exits[at])
+
+    # The driver's own word on a task, which stands only if the log does not have its end first.
+
+    @folds_in_order(TaskCancelled)
+    def _task_cancelled(self, data: TaskCancelled, fact: Fact) -> None:
+        if (job := self.state.jobs.get(data.job)) is not None:
+            array, position = tasks.locate(job, data.task)
+            if not array.has_ended(position):
+                array.cancelled.add(position)
+            self._hear_of_tasks(job, array, [position])
+
+    @folds_in_order(JobRequeuing)
+    def _tasks_requeued(self, data: JobRequeuing, fact: Fact) -> None:
+        if (job := self.state.jobs.get(data.job)) and (array := job.array):
+            meant = {tasks.locate(job, task)[1]: process for task, process in data.tasks.items()}
+            for position, process in meant.items():
+                if position in array.out and tasks.first_process(job, array, position) == process:
+                    array.requeued.add(position)
+            self._hear_of_tasks(job, array, meant)
+
+    def _hear_of_tasks(self, job: Job, array: Array, positions: Iterable[int]) -> None:
+        job.revision += 1
+        self.changed[job.id] = None
+        for position in filter(array.out.__contains__, positions):
+            self.touched.get(job.id, {})[job.runs[array.out[position]].holding] = None

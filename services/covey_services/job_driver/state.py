@@ -30,12 +30,17 @@ class Holding(Struct, omit_defaults=True):
     avoid: list[str] = []
     avoid_for: float = 0
     """As it was requested. A slot on such a node means that the wait for another is over."""
+    retimed: bool = False
+    """Its job's time limit has changed since it was requested."""
+    run: str | None = None
+    """Its latest, if that is a task of several ranks."""
 
     waiting: Reason | None = None
     had_choice: bool = False
     """It has waited for other nodes than those to `avoid`, so it would fit on them."""
     slots: list[Slot] = []
     granted: float = 0
+    backfilled: bool = False
     addresses: dict[str, str] = {}
     ports: dict[str, list[int]] = {}
     refusal: Reason | None = None
@@ -51,7 +56,7 @@ class Holding(Struct, omit_defaults=True):
 
 
 class Run(Struct, omit_defaults=True):
-    """Processes started together in a holding: a gang's ranks, or `tasks` that share one slot."""
+    """Processes started together in a holding: ranks with a slot each, or tasks that share one."""
 
     id: str
     holding: str
@@ -60,7 +65,12 @@ class Run(Struct, omit_defaults=True):
     ports: dict[str, list[int]]
     processes: list[str]
     tasks: list[int] = []
+    """In an array, the position of each process's task."""
+    halted: set[int] = set()
+    """The processes that have been told to stop, while the rest of their array goes on."""
 
+    began: float = 0
+    """When a task that is kept up started, by its node's clock."""
     pids: dict[int, int] = {}
     exits: dict[int, Exit] = {}
     first_failed: int | None = None
@@ -68,7 +78,16 @@ class Run(Struct, omit_defaults=True):
 
     def node(self, index: int) -> str:
         """Where one of its processes is."""
-        return self.slots[0 if self.tasks else index].node
+        return self.slots[self.rank(index)].node
+
+    def rank(self, index: int) -> int:
+        """The rank of one of its processes."""
+        return index if len(self.slots) > 1 else 0
+
+    def live(self, first: bool = False) -> list[int]:
+        """The processes that have not ended. With `first`, none that waits its turn in a lane."""
+        live = [at for at in range(len(self.processes)) if at not in self.exits]
+        return live[:1] if first and len(self.slots) == 1 else live
 
 
 class Attempt(Struct, omit_defaults=True):
@@ -83,6 +102,7 @@ class Attempt(Struct, omit_defaults=True):
     skew: int = 0
     """What `started` lacks to be on the steady clock."""
     stopping: Reason | None = None
+    requeued: bool = False
     reason: Reason | None = None
     failure: Failure | None = None
 
@@ -98,7 +118,10 @@ class Retry(Struct, frozen=True, gc=False):
 
 
 class Array(Struct, omit_defaults=True):
-    """An array's tasks by position. The lists cover only those that have been sent out."""
+    """An array's tasks by position. The lists cover only those that have been sent out.
+
+    `home_of` and `processes` have one item for each rank of each task.
+    """
 
     homes: list[Slot] = []
     home_numbers: dict[str, int] = {}
@@ -111,7 +134,15 @@ class Array(Struct, omit_defaults=True):
     again: dict[int, Retry] = {}
     losses: dict[int, int] = {}
     preemptions: dict[int, int] = {}
-    """Like `losses`: how many attempts of each open task have spent no retry."""
+    timeouts: dict[int, int] = {}
+    restarts: dict[int, int] = {}
+    """These and `losses` count the attempts of each open task that have spent no retry."""
+    pauses: dict[int, float] = {}
+    """The latest of each task that is kept up."""
+    requeued: set[int] = set()
+    """Those that are out, and will run again however they end."""
+    cancelled: set[int] = set()
+    """Those that will not run again, and have neither succeeded nor failed."""
     failed_on: dict[int, str] = {}
     """Where each task that is being retried last failed."""
     succeeded: int = 0
@@ -120,6 +151,10 @@ class Array(Struct, omit_defaults=True):
     began: bool = False
     refusal: Reason | None = None
     """Why a holding could not be used, if no task has started since."""
+
+    def has_ended(self, position: int) -> bool:
+        """Whether a task has succeeded, or has failed for good."""
+        return position < len(self.codes) and self.codes[position] is not None
 
 
 class Outcome(Struct, frozen=True):
@@ -132,6 +167,14 @@ class Outcome(Struct, frozen=True):
     failure: Failure | None = None
 
 
+class Owed(Struct, frozen=True, omit_defaults=True):
+    """News for the job's `allocations`, or else a `signal` or a new limit for its processes."""
+
+    allocations: bool = False
+    signal: int | None = None
+    processes: dict[str, list[str]] = {}
+
+
 class Job(Struct, omit_defaults=True):
     """A job, from its acceptance until it is forgotten."""
 
@@ -140,13 +183,13 @@ class Job(Struct, omit_defaults=True):
     spec: SubmitJob
     submitted: datetime
     age: float
-    """Its time of acceptance, nudged so that it is later than every older job's."""
+    """When it was accepted or last had its turn, nudged so that no other job has the same."""
     attempts: list[Attempt]
-    """Of those that were pre-empted, only the latest are kept."""
+    """Of those that spent no budget, only the latest are kept."""
     step: str
     """The id of the driver's latest event about it."""
     after: dict[str, str] = {}
-    """The nonces of the jobs that must succeed first."""
+    """The nonces of the jobs that it depends on."""
     array: Array | None = None
     holdings: dict[str, Holding] = {}
     runs: dict[str, Run] = {}
@@ -161,6 +204,12 @@ class Job(Struct, omit_defaults=True):
     preemptions: int = 0
     last_preemption: Reason | None = None
     """These two follow a gang's attempts, which the driver ends, or else an array's tasks."""
+    held_by_another: bool = False
+    owed: list[Owed] = []
+    """The changes that are logged, and that other services are yet to be told of."""
+    kept: bool = False
+    had_lines: bool = False
+    """After its end: whether it has its environment and lines, and else if it had lines."""
 
     waited: float = 0
     """The seconds that its work had waited when it was last pre-empted."""
@@ -172,6 +221,11 @@ class Job(Struct, omit_defaults=True):
     def owner(self) -> str | None:
         """Its user, if that is verified."""
         return self.spec.user if self.verified else None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has all that a rerun needs. Before log format 4, only such arrays had."""
+        return self.kept or bool(self.array and self.outcome and self.outcome.exit_code)
 
     def note_preemption(self, reason: Reason) -> None:
         """Count one more attempt that was stopped for another job."""
@@ -198,6 +252,9 @@ class DriverState(Struct):
     quotas: Quotas = field(default_factory=Quotas)
     requoted: float = 0
     """When they last changed."""
+    rerunnable: dict[str, int] = {}
+    """The jobs that have succeeded and are `kept`, oldest first, with the bytes that this takes."""
+    rerunnable_bytes: int = 0
 
     def is_open(self, node: str) -> bool:
         """Whether a node gets new work."""

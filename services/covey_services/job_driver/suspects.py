@@ -50,10 +50,10 @@ class Suspects:
         elif quick and data.failure and data.reason and data.reason.code in _OWN_CAUSES:
             self._fail(data.failure.node, _signature(spec), 1, now)
 
-    def tasks_ended(self, spec: SubmitJob, lane: Holding, ends: list[Exit]) -> None:
+    def tasks_ended(self, spec: SubmitJob, node: str, lane: Holding, ends: list[Exit]) -> None:
         """Note how some of an array's tasks have ended."""
         codes = [end.exit_code for end in ends if end.cause in _OWN_CAUSES]
-        node, signature = lane.slots[0].node, _signature(spec)
+        signature = _signature(spec)
         if 0 in codes:
             self._succeed([node], signature)
             self._worked.setdefault(signature, set()).add(node)

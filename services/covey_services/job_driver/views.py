@@ -1,6 +1,7 @@
 """Jobs as callers see them."""
 
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -8,14 +9,23 @@ import msgspec
 from covey_schemas.base import Reason
 from covey_schemas.errors import Code, Rejected
 from covey_schemas.jobs import AttemptView, JobState, JobView, ListJobs, ProcessView, SubmitJob
+from covey_schemas.lenient import accepted
 from covey_schemas.resources import GPU, Slot
 from covey_schemas.units import format_duration, seconds
-from covey_services.job_driver import engine, launch, ownership, roles, tasks
+from covey_services.job_driver import dependencies, launch, ownership, roles, task_views, tasks
 from covey_services.job_driver.state import ATTEMPTS_SHOWN, Attempt, Job
 
 _REPLY_BYTES = 8 << 20
 _WITHHELD = ("env", "sealed_env", "lines", "bundle")
 _OPTIONS = [name for name in SubmitJob.__struct_fields__ if name not in _WITHHELD]
+_IN_VIEW = frozenset(_OPTIONS).intersection(JobView.__struct_fields__) - {
+    "nodes",
+    "array",
+    "replicas",
+}
+_options_of = attrgetter(*_OPTIONS)
+with accepted():
+    _DEFAULTS = _options_of(SubmitJob())
 
 
 def state_of(job: Job) -> JobState:
@@ -26,7 +36,11 @@ def state_of(job: Job) -> JobState:
 
 
 def view(
-    job: Job, jobs: dict[str, Job], number: int | None = None, task: int | None = None
+    job: Job,
+    jobs: dict[str, Job],
+    number: int | None = None,
+    task: int | None = None,
+    listed: bool = False,
 ) -> JobView:
     """A job, with the processes of its latest attempt or of attempt `number`."""
     latest, spec, outcome = job.attempts[-1], job.spec, job.outcome
@@ -34,7 +48,7 @@ def view(
         message = f"job {job.id} has no attempt {number}: its latest is {latest.number}."
         raise Rejected(Code.NOT_FOUND, message)
     if job.array is not None:
-        processes = tasks.processes(job, job.array, task)
+        processes = task_views.processes(job, job.array, task)
     elif task is None:
         processes = _processes(job, _attempt(job, number or latest.number))
     else:
@@ -68,12 +82,12 @@ def view(
         warning=None
         if outcome
         else next((h.warning for h in job.holdings.values() if h.warning), None),
-        spec=options(spec),
+        spec=options(spec, listed),
         nodes=nodes_of(job),
         gpus=_gpus(job, parts),
         deadline=_deadline(job),
         processes=processes,
-        array=tasks.summary(job, job.array) if job.array else None,
+        array=task_views.summary(job, job.array) if job.array else None,
         earlier=[
             AttemptView(attempt.number, attempt.reason, attempt.failure)
             for attempt in job.attempts[-ATTEMPTS_SHOWN - 1 : -1]
@@ -82,15 +96,21 @@ def view(
     )
 
 
-def options(spec: SubmitJob) -> dict[str, Any]:
-    """A job's options as callers see them."""
-    shown = {name: getattr(spec, name) for name in _OPTIONS}
-    shown["resources"] = msgspec.structs.asdict(spec.resources)
-    shown["roles"] = msgspec.to_builtins(spec.roles) if spec.roles else {}
-    shown["array"] = tasks.numbers(spec) if spec.lines else spec.array
-    shown["grace"] = seconds(spec.grace)
-    shown["time_limit"] = None if spec.time_limit is None else seconds(spec.time_limit)
-    return shown
+def options(spec: SubmitJob, listed: bool) -> dict[str, Any]:
+    """A job's options as callers see them. A listing has only those that tell anything new."""
+    values = _options_of(spec)
+    if listed:
+        given = zip(_OPTIONS, values, _DEFAULTS, strict=True)
+        shown = {k: value for k, value, usual in given if value != usual and k not in _IN_VIEW}
+    else:
+        shown = dict(zip(_OPTIONS, values, strict=True))
+        shown["resources"] = msgspec.structs.asdict(spec.resources)
+    if spec.roles:
+        shown["roles"] = msgspec.to_builtins(spec.roles)
+    if spec.lines:
+        shown["array"] = tasks.numbers(spec)
+    durations = (name for name in ("grace", "time_limit") if shown.get(name) is not None)
+    return shown | {name: seconds(shown[name]) for name in durations}
 
 
 def _slots(job: Job) -> list[Slot]:
@@ -119,7 +139,7 @@ def _deadline(job: Job) -> datetime | None:
     return started + timedelta(seconds=seconds(limit))
 
 
-def _matches(job: Job, query: ListJobs) -> bool:
+def _matches(job: Job, query: ListJobs, after: Job | None) -> bool:
     spec = job.spec
     return (
         (not query.states or state_of(job) in query.states)
@@ -128,6 +148,7 @@ def _matches(job: Job, query: ListJobs) -> bool:
         and query.user in (None, spec.user)
         and query.name in (None, spec.name)
         and query.labels.items() <= spec.labels.items()
+        and (query.after is None or bool(after and job.after.get(after.id) == after.nonce))
         and (query.node is None or query.node in nodes_of(job))
     )
 
@@ -138,8 +159,8 @@ def _attempt(job: Job, number: int) -> Attempt:
             return attempt
     raise Rejected(
         Code.NOT_FOUND,
-        f"attempt {number} of job {job.id} was pre-empted over {ATTEMPTS_SHOWN} attempts ago, and "
-        f"is forgotten. `covey replay --job {job.id}` tells of it, and --output keeps all output.",
+        f"attempt {number} of job {job.id} was over {ATTEMPTS_SHOWN} attempts ago, and is "
+        f"forgotten. `covey replay --job {job.id}` tells of it, and --output keeps all output.",
     )
 
 
@@ -153,8 +174,8 @@ def listing(query: ListJobs, jobs: dict[str, Job]) -> list[JobView]:
     for job in newest_first:
         if len(views) == query.limit:
             break
-        if _matches(job, query):
-            shown = view(job, jobs)
+        if _matches(job, query, jobs.get(query.after or "")):
+            shown = view(job, jobs, listed=True)
             room -= len(msgspec.json.encode(shown))
             if room < 0 and views:
                 break
@@ -170,6 +191,9 @@ def _phase(job: Job, attempt: Attempt, jobs: dict[str, Job]) -> tuple[str, Reaso
         return phase, Reason("stuck", next(iter(job.stuck.values())))
     if attempt.stopping is not None:
         return "stopping", attempt.stopping
+    if job.spec.hold and not job.runs:
+        who = "an admin" if job.held_by_another else f"`covey release {job.id}`"
+        return "held", Reason("held", f"it is held, until {who} lets it start")
     if attempt.started is not None:
         return "running", None
     first = next(iter(job.holdings), None) if job.array else attempt.holding
@@ -184,9 +208,8 @@ def _phase(job: Job, attempt: Attempt, jobs: dict[str, Job]) -> tuple[str, Reaso
         before = job.attempts[-2].reason
         delay = format_duration(attempt.delay)
         return "backoff", Reason("backoff", f"it pauses {delay} after: {before and before.message}")
-    if blocking := engine.blockers(job, jobs):
-        names = ", ".join(other.id for other in blocking)
-        return "blocked", Reason("dependency", f"it runs once job {names} has succeeded")
+    if blocking := dependencies.unmet(job, jobs):
+        return "blocked", dependencies.waiting(blocking)
     if job.spec.near and attempt.resolved is None:
         return "blocked", Reason("no_data", ownership.nobody_holds(job.spec.near))
     return "submitted", None

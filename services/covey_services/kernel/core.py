@@ -31,6 +31,12 @@ def _marker(role: str) -> Callable[..., Callable[[Method], Method]]:
 folds = _marker("folds")
 """Marks `method(data, message)` as the way to apply these events, or the core's own commands."""
 
+folds_in_order = _marker("folds_in_order")
+"""Like `folds`, but its writer too applies the event only at its place in the log.
+
+It is for an effect that depends on which of the others' facts came first. One event may have both.
+"""
+
 handles = _marker("handles")
 """Marks `method(data, request, now)` as the decider of these commands."""
 

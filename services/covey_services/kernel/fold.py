@@ -31,7 +31,7 @@ class Fold:
         """The latest format that any instance has written."""
         self.on_fault = on_fault
         """Hears an exception in a core. If it returns, the rest carries on."""
-        self._appliers: dict[type, list[tuple[Core, Callable[[Any, Any], None]]]] = {}
+        self._appliers: dict[type, list[tuple[Core, Callable[[Any, Any], None], bool]]] = {}
         self._own: dict[Core, dict[type, Callable[..., Any]]] = {}
         for core in cores:
             self.adopt(core)
@@ -42,8 +42,9 @@ class Fold:
         self._own = {one: self._own.get(one) or one.methods("folds") for one in self.cores.values()}
         self._appliers = {}
         for one, methods in self._own.items():
-            for kind, method in methods.items():
-                self._appliers.setdefault(kind, []).append((one, method))
+            for in_order, marked in ((False, methods), (True, one.methods("folds_in_order"))):
+                for kind, method in marked.items():
+                    self._appliers.setdefault(kind, []).append((one, method, in_order))
 
     def reach_format(self, number: int) -> None:
         """Note that the log has a format. It never goes back to an earlier one."""
@@ -68,8 +69,8 @@ class Fold:
             if message.ticket is not None and (outcome := self.inbox.settle(message)) is not None:
                 message = structs.replace(message, request=outcome.request)
         data = message.data
-        for core, method in self._appliers.get(type(data), ()):
-            if core is not skip:
+        for core, method, in_order in self._appliers.get(type(data), ()):
+            if in_order or core is not skip:
                 core.stirred = True
                 try:
                     method(data, message)

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec import structs
 
 from covey_schemas import capabilities, limits, wire
+from covey_schemas.adjusting import Adjust, AdjustProcesses, ProcessesAdjusted
 from covey_schemas.base import PROCESS_MANAGER, Reason
 from covey_schemas.envelopes import Request
 from covey_schemas.errors import Code, Rejected
@@ -34,7 +35,7 @@ from covey_schemas.processes import (
     StopProcesses,
 )
 from covey_schemas.rights import Owned
-from covey_schemas.units import mebibytes
+from covey_schemas.units import mebibytes, seconds, signal_number
 from covey_schemas.usage import GetUsage, UsageReport
 from covey_services.kernel.core import answers, handles, owns
 from covey_services.kernel.decisions import Answer, Decisions, Emit, Tell, contained, refuse
@@ -83,6 +84,10 @@ class ProcessManager(ProcessHistory):
             yield from (Owned(f"process {process.id}", process.user) for process in outside)
         elif grant := self.state.grants.get(data.allocation or ""):
             yield Owned(f"the allocation {data.allocation}", grant.user)
+
+    @owns(AdjustProcesses)
+    def _owned_to_adjust(self, data: AdjustProcesses) -> Iterator[Owned]:
+        return self._owned(StopProcesses(data.processes))
 
     @handles(StartProcesses)
     def _start(self, data: StartProcesses, request: Request, now: float) -> Decisions:
@@ -160,6 +165,20 @@ class ProcessManager(ProcessHistory):
         else:
             yield Answer(request.ticket, subject, ProcessesStopped(self._statuses(data.processes)))
 
+    @handles(AdjustProcesses)
+    def _adjust(self, data: AdjustProcesses, request: Request, now: float) -> Decisions:
+        ids: dict[str, list[str]] = {}
+        for process in (one for one in self._named(data.processes, request) if one.live):
+            ids.setdefault(process.node, []).append(process.id)
+            node = self.state.nodes.get(process.node)
+            if node and capabilities.ADJUST not in node.report.capabilities:
+                message = f"node {process.node} cannot signal a process, or change its time limit."
+                raise Rejected(Code.NODE_UNAVAILABLE, f"{message} Upgrade the node.")
+        number = None if data.signal is None else signal_number(data.signal)
+        limit = None if data.time_limit is None else seconds(data.time_limit)
+        adjusted = ProcessesAdjusted(ids, number, limit)
+        yield Answer(request.ticket, request.job or request.id, adjusted)
+
     @handles(ClearProcesses)
     def _clear(self, data: ClearProcesses, request: Request, now: float) -> Decisions:
         for process in self._named(data.processes, request):
@@ -183,6 +202,9 @@ class ProcessManager(ProcessHistory):
             name = self.changed_nodes.popitem()[0]
             present = name in nodes and not nodes[name].gone
             yield from contained(self._sync(name, nodes[name]) if present else self._bury(name))
+        if self.to_adjust:
+            due, self.to_adjust = self.to_adjust, {}
+            yield from contained(_adjustments(due.values()))
         while self._owe_report:
             yield Tell(self._owe_report.popitem()[0], Report())
         while self.changed_stops:
@@ -234,6 +256,7 @@ class ProcessManager(ProcessHistory):
             self._synced[name] = node.join
             self._liveness.heard(name)
             yield from self._launch(name, live.values())
+            self.to_adjust.update((one.id, one) for one in live.values() if one.adjustment)
             # Told to stop a process that it does not run, a node says how that process ended.
             yield from _halts(
                 process
@@ -340,6 +363,15 @@ def _launches(node: str, processes: Iterable[Process], early: bool) -> Decisions
 def _never_launched(node: str, order: Launch, reason: Reason) -> Decisions:
     ids = [spec.id or "" for spec in order.processes]
     yield Emit(order.job or node, ProcessesLost({node: ids}), order.cause)
+
+
+def _adjustments(processes: Iterable[Process]) -> Decisions:
+    orders: dict[str, Adjust] = {}
+    for process in processes:
+        if process.pid is not None and process.adjustment is not None:
+            orders.setdefault(process.node, Adjust([])).processes.append(process.adjustment)
+    for node, order in orders.items():
+        yield Tell(node, order)
 
 
 def _halts(processes: Iterable[Process]) -> Decisions:

@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from covey_schemas import allocations, nodes, processes, quotas, usage, wire
+from covey_schemas.adjusting import Adjustment, ProcessesAdjusted
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, Request
 from covey_schemas.jobs import (
@@ -16,6 +17,9 @@ from covey_schemas.jobs import (
 from covey_services.kernel.core import Core, folds
 from covey_services.process_manager.accounts.meter import Meter
 from covey_services.process_manager.state import Grant, ManagerState, Node, Process, Stop, Unstarted
+
+_SIGNALS_KEPT = 16
+"""A node that was away gets at most so many of a process's signals."""
 
 
 class ProcessHistory(Core):
@@ -35,6 +39,7 @@ class ProcessHistory(Core):
         self.fenced: dict[str, Process] = {}
         """The live ones of those that run within an allocation."""
         self.fences_changed = True
+        self.to_adjust: dict[str, Process] = {}
         self.meter = Meter(self.state.books)
         self._by_job: dict[str, dict[str, None]] = {}
         self._stops_of: dict[str, list[str]] = {}
@@ -62,6 +67,7 @@ class ProcessHistory(Core):
     def _over(self, process: Process) -> None:
         self.live.get(process.node, {}).pop(process.id, None)
         self.fenced.pop(process.id, None)
+        self.to_adjust.pop(process.id, None)
         for ticket in self._stops_of.pop(process.id, ()):
             self.changed_stops[ticket] = None
         if process.in_lane:
@@ -203,6 +209,8 @@ class ProcessHistory(Core):
                 if process.in_lane and process.unstarted:
                     self.meter.restart(process.unstarted.spec.lane)
                 process.pid, process.unstarted = start.pid, None
+                if process.adjustment is not None:
+                    self.to_adjust[process.id] = process
             if node is not None:
                 node.alive.add(start.id)
                 if process is None or process.lost:
@@ -234,6 +242,17 @@ class ProcessHistory(Core):
         self.state.stops[data.request] = stop
         self._index_stop(data.request, stop)
         self.changed_stops[data.request] = None
+
+    @folds(ProcessesAdjusted)
+    def _adjusted(self, data: ProcessesAdjusted, fact: Fact) -> None:
+        new = [] if data.signal is None else [data.signal]
+        for process in self.among(data.processes):
+            old = process.adjustment or Adjustment(process.id)
+            limit = old.time_limit if data.time_limit is None else data.time_limit
+            signals = [*old.signals, *new][-_SIGNALS_KEPT:]
+            process.adjustment = Adjustment(process.id, limit, old.sent + len(new), signals)
+            if process.live:
+                self.to_adjust[process.id] = process
 
     @folds(processes.ProcessesStopped, processes.ProcessesCleared)
     def _closed(

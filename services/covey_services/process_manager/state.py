@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct, field
 
+from covey_schemas.adjusting import Adjustment
 from covey_schemas.allocations import RequestAllocation
 from covey_schemas.nodes import NodeJoined
 from covey_schemas.processes import Bundle, Exit, Fence, Owner, ProcessSpec, StopProcesses
@@ -68,6 +69,7 @@ class Process(Struct, omit_defaults=True):
     # What the process manager has said.
     stopping: bool = False
     lost: bool = False
+    adjustment: Adjustment | None = None
 
     @property
     def live(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from covey_schemas.allocations import AllocationGranted
 from covey_schemas.quotas import Quota
 from covey_schemas.resources import Slot
 from covey_services.device_scheduler.placement.shapes import Shape, SlotGroup
@@ -77,16 +78,17 @@ class Walk:
             known = self._room[groups] = self.board.placer.has_room(subqueue.shape)
         return known
 
-    def slots(self, turn: Turn) -> list[Slot] | None:
+    def grant(self, turn: Turn) -> AllocationGranted | None:
         """Slots for a waiter, where they cannot delay those for whom room is kept."""
         if not self.has_room(turn.subqueue):
             return None
         shape, kept = turn.subqueue.shape, self._kept(turn)
         slots = self._place(shape, kept)
-        if slots is None and shape.seconds is not None:
+        backfilled = slots is None
+        if backfilled and shape.seconds is not None:
             end = self.board.now + shape.seconds
-            return self._place(shape, [one for one in kept if not end <= one.start < math.inf])
-        return slots
+            slots = self._place(shape, [one for one in kept if not end <= one.start < math.inf])
+        return AllocationGranted(turn.waiter.allocation, slots, backfilled) if slots else None
 
     def _place(self, shape: Shape, kept: list[Reservation]) -> list[Slot] | None:
         if (attempt := (shape.groups, *map(id, kept))) in self._failed:

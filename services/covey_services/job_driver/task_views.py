@@ -1,0 +1,105 @@
+"""An array's tasks as callers see them."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from covey_schemas.indices import write_indices
+from covey_schemas.jobs import WORKER, ArrayView, ListTasks, ProcessView
+from covey_services.job_driver import launch, tasks
+from covey_services.job_driver.state import Array, Job
+
+_RUNNING_SHOWN = 100
+_FAILURES_SHOWN = 20
+_FAILED_NAMED = 1000
+
+
+def view(job: Job, array: Array, position: int, rank: int | None = None) -> ProcessView:
+    """A process of a task's latest try: by default the one that failed, or else rank 0."""
+    ranks, end = tasks.width(job.spec), array.ends.get(position)
+    ids = array.processes[position * ranks : (position + 1) * ranks]
+    blamed = ids.index(end.id) if end else 0
+    rank = blamed if rank is None else rank
+    home = array.homes[array.home_of[position * ranks + rank]]
+    code, state, pid, address = array.codes[position], "exited", None, None
+    ports: list[int] = []
+    if position in array.out:
+        run = job.runs[array.out[position]]
+        at = run.tasks.index(position) + rank
+        pid, ports = run.pids.get(at), launch.own_ports(job.spec, run)[rank]
+        state, address = "running" if pid else "starting", run.addresses.get(home.node)
+        if at in run.exits:
+            state, code = "exited", run.exits[at].exit_code
+    elif (retry := array.again.get(position)) is not None:
+        code = retry.code
+        is_over = job.outcome is not None or position in array.cancelled
+        state = "exited" if is_over and code is not None else "waiting"
+    if code and rank != blamed and position not in array.out:
+        code, end = None, None
+    return ProcessView(
+        id=ids[rank],
+        rank=rank,
+        role=WORKER,
+        node=home.node,
+        address=address,
+        pid=pid,
+        state="lost" if end and end.cause == "lost" else state,
+        exit_code=code,
+        devices=home.devices,
+        ports=ports,
+        task=tasks.indices(job.spec)[position],
+        attempt=array.attempts[position],
+        message=(end.message or end.signal) if end else _note(array, position),
+    )
+
+
+def _note(array: Array, position: int) -> str | None:
+    return "it was cancelled" if position in array.cancelled else None
+
+
+def _running(job: Job) -> list[int]:
+    runs = job.runs.values()
+    return sorted({run.tasks[at] for run in runs for at in run.pids if at not in run.exits})
+
+
+def _was_sent(job: Job, array: Array, position: int) -> bool:
+    return position < len(array.codes) and bool(tasks.first_process(job, array, position))
+
+
+def processes(job: Job, array: Array, task: int | None) -> list[ProcessView]:
+    """The processes of one task if it has had any, or else of some of those that run."""
+    ranks = range(tasks.width(job.spec))
+    if task is None:
+        shown = _running(job)[: max(1, _RUNNING_SHOWN // len(ranks))]
+    else:
+        position = tasks.locate(job, task)[1]
+        shown = [position] if _was_sent(job, array, position) else []
+    return [view(job, array, position, rank) for position in shown for rank in ranks]
+
+
+def page(job: Job, array: Array, query: ListTasks) -> list[ProcessView]:
+    """One process of each of some tasks."""
+    end = query.skip + query.limit
+    every = array.failed if query.failed else range(len(array.codes))
+    positions: Iterable[int] = every[query.skip : end]
+    if array.cancelled:
+        sent = (position for position in every if _was_sent(job, array, position))
+        positions = islice(sent, min(query.skip, len(every)), min(end, len(every)))
+    return [view(job, array, position) for position in positions]
+
+
+def summary(job: Job, array: Array) -> ArrayView:
+    """How far the array has come."""
+    numbers, running = tasks.indices(job.spec), _running(job)
+    named = write_indices(numbers[position] for position in sorted(array.failed[:_FAILED_NAMED]))
+    undone = len(numbers) - array.succeeded - len(array.failed) - len(running)
+    cancelled = undone if job.outcome else len(array.cancelled.difference(running))
+    return ArrayView(
+        total=len(numbers),
+        succeeded=array.succeeded,
+        failed=len(array.failed),
+        running=len(running),
+        waiting=undone - cancelled,
+        cancelled=cancelled,
+        failed_tasks=named + (",..." if len(array.failed) > _FAILED_NAMED else ""),
+        failures=[view(job, array, position) for position in array.failed[:_FAILURES_SHOWN]],
+    )
