@@ -36,11 +36,12 @@ def settled_url() -> str:
     return connected(url) if access.is_supervised() else access.broker_url()
 
 
-def detachable(job: str, body: Callable[[AsyncCluster], Awaitable[T]]) -> T:
-    """Like `connected`, but Ctrl-C says that the job is left alone."""
+def detachable(job: str | list[str], body: Callable[[AsyncCluster], Awaitable[T]]) -> T:
+    """Like `connected`, but Ctrl-C says that the job is left alone. `body` may fill a list."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         return connected(body)
     except KeyboardInterrupt:
-        remark(describe_detach(job))
+        first, *others = [job] if isinstance(job, str) else job
+        remark("detached; no job is cancelled." if others else describe_detach(first))
         raise typer.Exit(128 + signal.SIGINT) from None

@@ -1,14 +1,14 @@
-"""The options of `run` and `submit`. A new one is a row of FLAGS, named as in `JobOptions`."""
+"""The options of `run` and `submit`. A new one is a row of a section, named as in `JobOptions`."""
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from covey.cli.parameters import Choices, complete_job, complete_node
+from covey.cli.parameters import Choices, complete_job, complete_node, remark_on_time_limit
 from covey.client.submission import describe_job
 from covey_schemas.errors import UsageError
 from covey_schemas.jobs import SubmitJob
@@ -23,12 +23,17 @@ class Flag:
     help: str
     read: Callable[[Any], object] | None = None
     complete: Callable[[], Choices] | None = None
+    section: str | None = None
 
     def parameter(self, name: str) -> inspect.Parameter:
         spellings = self.usage.split()
         metavar = None if self.kind is bool else spellings.pop()
         option = typer.Option(
-            *spellings, metavar=metavar, help=self.help, autocompletion=self.complete
+            *spellings,
+            metavar=metavar,
+            help=self.help,
+            autocompletion=self.complete,
+            rich_help_panel=self.section,
         )
         return inspect.Parameter(
             name,
@@ -58,64 +63,116 @@ def _counts(values: list[str]) -> dict[str, int]:
         raise UsageError("the count is not a whole number") from None
 
 
+def _gpus(value: str) -> float:
+    try:
+        return float(value)
+    except ValueError:
+        model, _, count = value.removeprefix("gpu:").rpartition(":")
+    if not count.isdecimal():
+        model, count = "MODEL", "N"
+    wanted = f"--gpus {count:.10}" + f" --gpu-model {model:.50}" * bool(model)
+    raise UsageError(f"{value!r:.50} is not a number. Write {wanted}")
+
+
+_SECTIONS = {
+    "Processes": {
+        "replicas": Flag("-n --replicas N", int, "Run N processes, which start and fail together."),
+        "per_node": Flag("--per-node N", int, "Put exactly N consecutive ranks on each node."),
+        "framework": Flag(
+            "--framework NAME", str, "torch (the default with -n), tensorflow, jax, mpi or none."
+        ),
+        "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
+        "near": Flag(
+            "--near DATASET", str, "Run a chief, and a worker on each node with the data."
+        ),
+        "near_role": Flag(
+            "--near-role ROLE", str, "The role that follows the data. Default: worker."
+        ),
+        "success": Flag("--success ROLE", list[str], "A role that decides. Repeatable.", _names),
+    },
+    "Arrays": {
+        "array": Flag(
+            "--array TASKS", str, "Run a task for each number of 0-99,120, in COVEY_TASK."
+        ),
+        "each_line": Flag(
+            "--each-line FILE", str, "Run a task for each line, in COVEY_LINE. -: stdin."
+        ),
+        "max_parallel": Flag("--max-parallel N", int, "Run at most N tasks at once."),
+        "max_failures": Flag("--max-failures N", int, "Stop the array once N tasks have failed."),
+    },
+    "Resources of each process": {
+        "cpus": Flag("--cpus N", float, "Cores to reserve for each process. Default: 1."),
+        "memory": Flag("--memory SIZE", str, "Memory limit of each process, such as 2G."),
+        "gpus": Flag("--gpus N", str, "GPUs for each process. Below 1, part of one GPU.", _gpus),
+        "gpu_memory": Flag("--gpu-memory SIZE", str, "GPU memory that each process needs."),
+        "gpu_models": Flag(
+            "--gpu-model MODEL", list[str], "An acceptable GPU model. Repeatable.", _names
+        ),
+        "devices": Flag("--device TYPE=N", list[str], "Other devices for each process.", _counts),
+    },
+    "Placement": {
+        "nodes": Flag(
+            "--node NODE", list[str], "Prefer this node. Repeatable.", _names, complete_node
+        ),
+        "racks": Flag("--rack RACK", list[str], "Prefer this rack. Repeatable."),
+        "strict": Flag("--strict", bool, "Use only the nodes and racks that are named."),
+        "runtime": Flag("--runtime NAME", str, "Use only nodes that have this runtime."),
+        "topology": Flag("--topology pack|spread", str, "How to choose among linked GPUs."),
+    },
+    "When it starts": {
+        "priority": Flag("--priority N", int, "Higher goes first. Default: 0."),
+        "preemptible": Flag(
+            "--preemptible", bool, "It may be stopped for others, and queues again."
+        ),
+        "after": Flag(
+            "--after JOB", list[str], "Start once JOB has succeeded.", _names, complete_job
+        ),
+        "after_any": Flag(
+            "--after-any JOB", list[str], "Start once JOB has ended.", _names, complete_job
+        ),
+        "after_failure": Flag(
+            "--after-failure JOB", list[str], "Start only if JOB fails.", _names, complete_job
+        ),
+        "hold": Flag("--hold", bool, "Do not queue until `covey release`."),
+    },
+    "Time and stopping": {
+        "time_limit": Flag("--time-limit TIME", str, "Limit for each attempt, such as 1h30m."),
+        "warn": Flag("--warn SIGNAL@TIME", str, "Send SIGNAL so long before the time limit."),
+        "stop_signal": Flag("--stop-signal SIGNAL", str, "What stops the job. Default: TERM."),
+        "grace": Flag("--grace TIME", str, "Time from the stop signal to SIGKILL. Default: 10s."),
+        "signal_all": Flag("--signal-all", bool, "Signal all its processes at once when it stops."),
+    },
+    "Running again": {
+        "retries": Flag("--retries N", int, "Restart a failed job, or task, up to N times."),
+        "fatal_codes": Flag("--fatal-code N", list[int], "An exit code that is not retried."),
+        "node_retries": Flag("--node-retries N", int, "Restarts after a lost node. Default: 3."),
+        "time_retries": Flag("--time-retries N", int, "Restarts after the time limit. Default: 0."),
+        "keep_up": Flag(
+            "--keep-up", bool, "Start it again whenever it ends, until it is cancelled."
+        ),
+    },
+    "Environment and output": {
+        "env": Flag("--env NAME=VALUE", list[str], "A variable to add. Repeatable.", _pairs),
+        "cwd": Flag("--cwd DIR", str, "Where to run. Default: here."),
+        "sync": Flag(
+            "--sync DIR", str, "Copy DIR to the nodes, less what git ignores, and run in it."
+        ),
+        "image": Flag("--image REF", str, "Run in this container image."),
+        "output": Flag(
+            "--output PATH", str, "Output file. May hold {job}, {attempt}, {rank}, {task}."
+        ),
+        "attach": Flag("--pty", bool, "Give rank 0 a terminal, as pdb needs.", lambda _: "pty"),
+    },
+    "Names": {
+        "job": Flag("--job ID", str, "The job's id. Default: the next number."),
+        "name": Flag("--name TEXT", str, "A name for people."),
+        "labels": Flag("--label KEY=VALUE", list[str], "A label. Repeatable.", _pairs),
+    },
+}
 FLAGS = {
-    "replicas": Flag("-n --replicas N", int, "Run N processes, which start and fail together."),
-    "per_node": Flag("--per-node N", int, "Put exactly N consecutive ranks on each node."),
-    "array": Flag("--array TASKS", str, "Run a task for each number of 0-99,120, in COVEY_TASK."),
-    "each_line": Flag(
-        "--each-line FILE", str, "Run a task for each line, in COVEY_LINE. -: stdin."
-    ),
-    "max_parallel": Flag("--max-parallel N", int, "Run at most N tasks at once."),
-    "max_failures": Flag("--max-failures N", int, "Stop the array once N tasks have failed."),
-    "cpus": Flag("--cpus N", float, "Cores to reserve for each process. Default: 1."),
-    "memory": Flag("--memory SIZE", str, "Memory limit of each process, such as 2G."),
-    "gpus": Flag("--gpus N", float, "GPUs for each process. Below 1, part of one GPU."),
-    "gpu_memory": Flag("--gpu-memory SIZE", str, "GPU memory that each process needs."),
-    "gpu_models": Flag(
-        "--gpu-model MODEL", list[str], "An acceptable GPU model. Repeatable.", _names
-    ),
-    "devices": Flag("--device TYPE=N", list[str], "Other devices for each process.", _counts),
-    "nodes": Flag("--node NODE", list[str], "Prefer this node. Repeatable.", _names, complete_node),
-    "racks": Flag("--rack RACK", list[str], "Prefer this rack. Repeatable."),
-    "strict": Flag("--strict", bool, "Use only the nodes and racks that are named."),
-    "runtime": Flag("--runtime NAME", str, "Use only nodes that have this runtime."),
-    "topology": Flag("--topology pack|spread", str, "How to choose among linked GPUs."),
-    "near": Flag("--near DATASET", str, "Run a chief, and a worker on each node with the data."),
-    "near_role": Flag("--near-role ROLE", str, "The role that follows the data. Default: worker."),
-    "success": Flag("--success ROLE", list[str], "A role that decides. Repeatable.", _names),
-    "priority": Flag("--priority N", int, "Higher goes first. Default: 0."),
-    "preemptible": Flag("--preemptible", bool, "It may be stopped for others, and queues again."),
-    "after": Flag("--after JOB", list[str], "Start once JOB has succeeded.", _names, complete_job),
-    "after_any": Flag(
-        "--after-any JOB", list[str], "Start once JOB has ended.", _names, complete_job
-    ),
-    "after_failure": Flag(
-        "--after-failure JOB", list[str], "Start only if JOB fails.", _names, complete_job
-    ),
-    "hold": Flag("--hold", bool, "Do not queue until `covey release`."),
-    "framework": Flag(
-        "--framework NAME", str, "torch (the default with -n), tensorflow, jax, mpi or none."
-    ),
-    "image": Flag("--image REF", str, "Run in this container image."),
-    "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
-    "retries": Flag("--retries N", int, "Restart a failed job, or task, up to N times."),
-    "fatal_codes": Flag("--fatal-code N", list[int], "An exit code that is not retried."),
-    "node_retries": Flag("--node-retries N", int, "Restarts after a lost node. Default: 3."),
-    "time_limit": Flag("--time-limit TIME", str, "Limit for each attempt, such as 1h30m."),
-    "warn": Flag("--warn SIGNAL@TIME", str, "Send SIGNAL so long before the time limit."),
-    "time_retries": Flag("--time-retries N", int, "Restarts after the time limit. Default: 0."),
-    "keep_up": Flag("--keep-up", bool, "Start it again whenever it ends, until it is cancelled."),
-    "stop_signal": Flag("--stop-signal SIGNAL", str, "What stops the job. Default: TERM."),
-    "grace": Flag("--grace TIME", str, "Time from the stop signal to SIGKILL. Default: 10s."),
-    "signal_all": Flag("--signal-all", bool, "Signal all its processes at once when it stops."),
-    "job": Flag("--job ID", str, "The job's id. Default: the next number."),
-    "name": Flag("--name TEXT", str, "A name for people."),
-    "labels": Flag("--label KEY=VALUE", list[str], "A label. Repeatable.", _pairs),
-    "env": Flag("--env NAME=VALUE", list[str], "A variable to add. Repeatable.", _pairs),
-    "cwd": Flag("--cwd DIR", str, "Where to run. Default: here."),
-    "sync": Flag("--sync DIR", str, "Copy DIR to the nodes, less what git ignores, and run in it."),
-    "output": Flag("--output PATH", str, "Output file. May hold {job}, {attempt}, {rank}, {task}."),
-    "attach": Flag("--pty", bool, "Give rank 0 a terminal, as pdb needs.", lambda _: "pty"),
+    name: replace(flag, section=title)
+    for title, flags in _SECTIONS.items()
+    for name, flag in flags.items()
 }
 
 
@@ -133,7 +190,9 @@ def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
         ] = None,
         **flags: Any,
     ) -> None:
-        act(_describe(command or None, file, flags))
+        spec = _describe(command or None, file, read_flags(flags))
+        remark_on_time_limit(spec.time_limit)
+        act(spec)
 
     own = list(inspect.signature(command).parameters.values())[:-1]
     parameters = own + [flag.parameter(name) for name, flag in FLAGS.items()]
@@ -143,7 +202,8 @@ def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
     return command
 
 
-def _describe(command: list[str] | None, file: Path | None, flags: dict[str, Any]) -> SubmitJob:
+def read_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """The options of a job that the given flags set."""
     options = {}
     for name, value in flags.items():
         flag = FLAGS[name]
@@ -152,6 +212,10 @@ def _describe(command: list[str] | None, file: Path | None, flags: dict[str, Any
                 options[name] = flag.read(value) if flag.read else value
             except UsageError as error:
                 raise UsageError(f"{flag.usage}: {error}.") from None
+    return options
+
+
+def _describe(command: list[str] | None, file: Path | None, options: dict[str, Any]) -> SubmitJob:
     if file is not None:
         from covey.job_file import load_job
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any, NoReturn, TextIO
 import typer
 from typer.core import TyperGroup
 
+from covey.cli.command import Command
 from covey.cli.terminal.text import remark
 from covey_schemas.errors import EXIT_COVEY, Code, CoveyError, Rejected, Unavailable, UsageError
 
@@ -55,9 +56,20 @@ COMMANDS = {
     "restore": "backups",
     "node": "node",
     "service": "service",
+    "help": "helping",
 }
 """Each command is the function or group of its name, in this module of `covey.cli.commands`."""
 
+_SECTIONS = {
+    "Start jobs": "run submit rerun",
+    "Watch jobs": "jobs show why logs wait",
+    "Get into a job": "exec attach forward",
+    "Change jobs": "cancel update hold release requeue signal",
+    "See the cluster": "nodes devices ports usage dashboard",
+    "Look back": "events export replay simulate",
+    "Run a cluster": "up down restart status doctor node service backup restore",
+    "Administer it": "quota config drain resume remove token whoami url",
+}
 _TAKE_A_COMMAND_LINE = {"run", "submit"}
 _BAD_INPUT = {Code.INVALID, Code.MALFORMED, Code.TOO_LARGE, Code.NOT_FOUND, Code.EXISTS}
 
@@ -76,6 +88,8 @@ class _Commands(UserDict[str, Any]):
                 settings = {"allow_interspersed_args": name not in _TAKE_A_COMMAND_LINE}
                 single = typer.Typer(add_completion=False, rich_markup_mode=None)
                 single.command(name, context_settings=settings)(function)
+            for registered in single.registered_commands:
+                registered.cls = Command
             self.data[name] = typer.main.get_command(single)
         return self.data[name]
 
@@ -87,6 +101,19 @@ class _Group(TyperGroup):
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(self.commands)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        rest = dict(self.commands)
+        width = max(map(len, rest))
+        for title, names in (*_SECTIONS.items(), ("More", " ".join(rest))):
+            rows = [
+                (name.ljust(width), rest.pop(name).get_short_help_str(formatter.width - width - 6))
+                for name in names.split()
+                if name in rest
+            ]
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def invoke(self, ctx: Any) -> Any:
         try:

@@ -1,5 +1,6 @@
 """Parameters that several commands share, and their completion in a shell."""
 
+import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from covey import paths
-from covey.cli.terminal.text import plain, shorten
+from covey.cli.terminal.text import plain, remark, shorten
 from covey_schemas.errors import CoveyError
 
 if TYPE_CHECKING:
@@ -51,8 +52,21 @@ def complete_node() -> Choices:
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-JobId = Annotated[str, typer.Argument(metavar="JOB", autocompletion=complete_job)]
-JobIds = Annotated[list[str], typer.Argument(metavar="JOB", autocompletion=complete_job)]
+_JOB = typer.Argument(metavar="JOB", help="An id or a name.", autocompletion=complete_job)
+_JOBS = typer.Argument(metavar="JOB...", help="Ids or names.", autocompletion=complete_job)
+JobId = Annotated[str, _JOB]
+JobIds = Annotated[list[str], _JOBS]
+AnyJobIds = Annotated[list[str] | None, _JOBS]
+
+
+def remark_on_time_limit(limit: str | float | None) -> None:
+    """Say that a limit with no unit, or a change such as `+30`, is in seconds."""
+    text = f"{limit:.15g}" if isinstance(limit, float) else str(limit).strip()
+    if re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+\.?", text):
+        remark(
+            f"a time limit of {text} is in seconds, not in minutes as in Slurm. "
+            f"Write {text}s or {text}m."
+        )
 
 
 def option(metavar: str, text: str, **settings: Any) -> Any:

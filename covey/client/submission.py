@@ -138,12 +138,14 @@ def describe_job(
         raise UsageError("lines: the list is empty, so there is nothing to run.")
     if isinstance(output := fields.get("output"), str):
         fields["output"] = paths.expand(output)
+    # These may be names, which are looked up when the job is submitted.
+    awaited = {name: fields.pop(name) for name in DEPENDENCIES if _are_words(fields.get(name))}
     spec: SubmitJob = convert(fields, SyncedJob if "sync" in fields else SubmitJob)
     _check_output(spec.output or "", is_array(spec))
     place = (
         _synced_place(spec) if isinstance(spec, SyncedJob) else {"cwd": paths.absolute(spec.cwd)}
     )
-    spec = msgspec.structs.replace(spec, user=spec.user or claimed_user(), **place)
+    spec = msgspec.structs.replace(spec, user=spec.user or claimed_user(), **place, **awaited)
     bare = msgspec.structs.replace(spec, env={}) if spec.env else spec
     try:
         # Variables are sealed as bytes, so they alone need not be text.
@@ -152,6 +154,10 @@ def describe_job(
         raise UsageError(f"{error.object[:60]!r} is not valid UTF-8. Pass it in a file.") from None
     sweeps.check_size(bare)
     return spec
+
+
+def _are_words(words: object) -> bool:
+    return isinstance(words, list) and all(isinstance(word, str) and word for word in words)
 
 
 def with_parent(spec: SubmitJob, cluster: ClusterView) -> SubmitJob:

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
 from covey.client import output
+from covey.client.finding import for_each
 from covey.client.output import STREAMS, Gap, News, Output, Reader, TasksPreempted, why_waiting
 from covey.client.watch import Watch
 from covey_schemas.errors import UsageError
@@ -17,7 +18,10 @@ HOLD_SECONDS = 1.0
 
 _PAGE = 1000
 _WIDEST_GAP = 100
-_FINAL = ("exited", "lost")
+_FINAL = ("exited", "lost", "cancelled")
+
+_Task = list[ProcessView]
+"""The processes of one task."""
 
 
 @dataclass(slots=True)
@@ -39,13 +43,20 @@ class TaskReader:
     """
 
     def __init__(
-        self, watch: Watch, task: int | None = None, tail: int | None = None, follow: bool = False
+        self,
+        watch: Watch,
+        task: int | None = None,
+        tail: int | None = None,
+        follow: bool = False,
+        rank: int | None = None,
     ) -> None:
         self.watch, self._job = watch, watch.view.job
         self._task, self._tail, self._follow = task, tail, follow
+        self._rank = rank
         self._hold = HOLD_SECONDS if follow and task is None else 0
         self._ask = watch.link.insist if follow else watch.link.ask
-        self._open: dict[int, _Run] = {}
+        self._open: dict[int, dict[int, _Run]] = {}
+        """By the task's position, and then by rank."""
         self._listed = 0
         self._away: set[str] = set()
         self._gaps: set[str] = set()
@@ -69,10 +80,11 @@ class TaskReader:
             self._tail = None
             await self.watch.poll()
 
-    async def _pages(self) -> AsyncGenerator[tuple[int, list[ProcessView]], None]:
+    async def _pages(self) -> AsyncGenerator[tuple[int, list[_Task]], None]:
         """The tasks that were open, and then the new ones. Each page follows its first position."""
         if self._task is not None:
-            yield 0, (await self._ask(GetJob(self._job, task=self._task))).processes
+            ranks = await self._ranks(self._task)
+            yield 0, [ranks] if ranks else []
             return
         spans: list[range] = []
         for at in sorted(self._open):
@@ -81,39 +93,62 @@ class TaskReader:
             else:
                 spans.append(range(at, at + 1))
         for span in spans:
-            yield span.start, await self._ask(ListTasks(self._job, False, span.start, len(span)))
-        while page := await self._ask(ListTasks(self._job, False, self._listed, _PAGE)):
+            yield span.start, await self._page(span.start, len(span))
+        while page := await self._page(self._listed, _PAGE):
             yield self._listed, page
             if len(page) < _PAGE:
                 return
 
-    def _due(self, skip: int, page: list[ProcessView], last: bool) -> list[_Run]:
+    async def _page(self, skip: int, count: int) -> list[_Task]:
+        """A listing has one process of each task, so a task's other ranks take a query more."""
+        listed = await self._ask(ListTasks(self._job, False, skip, count))
+        if self.watch.view.replicas == 1:
+            return [[process] for process in listed]
+
+        async def ranks(at: int) -> _Task:
+            unread = skip + at in self._open or skip + at >= self._listed
+            return await self._ranks(listed[at].task) if unread else []
+
+        return await for_each(list(range(len(listed))), ranks)
+
+    async def _ranks(self, task: int | None) -> _Task:
+        return (await self._ask(GetJob(self._job, task=task))).processes
+
+    def _due(self, skip: int, page: list[_Task], last: bool) -> list[_Run]:
         """Take in a page of tasks, and return the processes to read now."""
-        due, now = [], time.monotonic()
-        for position, process in enumerate(page, skip):
-            run = self._open.pop(position, None)
-            if run is None and position < self._listed:
+        due: list[_Run] = []
+        for position, task in enumerate(page, skip):
+            if position < self._listed and position not in self._open:
                 continue
-            if run is not None and run.process.id != process.id:
-                if run.process.state == "running":
-                    run.ended = True
-                    due.append(run)
-                run = None
-            # A task that waits with an exit code shows the process of its attempt before.
-            between = process.state == "waiting" and process.exit_code is not None
-            if run is None:
-                cursors = [Cursor(process.id, stream, tail=self._tail) for stream in STREAMS]
-                run = _Run(process, cursors, max((process.attempt or 1) - between, 1), now)
-            elif run.process.state == "starting":
-                run.since = now
-            run.process, run.ended = process, between or process.state in _FINAL
-            ripe = process.state == "running" and (last or now - run.since >= self._hold)
-            if (run.ended or ripe) and not run.drained:
-                due.append(run)
-            if process.state not in _FINAL:
-                self._open[position] = run
+            runs = self._open.pop(position, {})
+            for process in task:
+                if self._rank in (None, process.rank):
+                    runs[process.rank] = self._update(runs.get(process.rank), process, last, due)
+            if any(process.state not in _FINAL for process in task):
+                self._open[position] = runs
         self._listed = max(self._listed, skip + len(page))
         return due
+
+    def _update(self, run: _Run | None, process: ProcessView, last: bool, due: list[_Run]) -> _Run:
+        """The run of `process`, which follows on `run`. What is to be read joins `due`."""
+        now = time.monotonic()
+        if run is not None and run.process.id != process.id:
+            if run.process.state == "running":
+                run.ended = True
+                due.append(run)
+            run = None
+        # A task that waits with an exit code shows the process of its attempt before.
+        between = process.state == "waiting" and process.exit_code is not None
+        if run is None:
+            cursors = [Cursor(process.id, stream, tail=self._tail) for stream in STREAMS]
+            run = _Run(process, cursors, max((process.attempt or 1) - between, 1), now)
+        elif run.process.state == "starting":
+            run.since = now
+        run.process, run.ended = process, between or process.state in _FINAL
+        ripe = process.state == "running" and (last or now - run.since >= self._hold)
+        if (run.ended or ripe) and not run.drained:
+            due.append(run)
+        return run
 
     async def _read_runs(self, runs: list[_Run]) -> AsyncGenerator[News, None]:
         """One query to each node, and more only for a stream that did not fit in its answer."""
@@ -132,7 +167,9 @@ class TaskReader:
                     run.cursors[index] = Cursor(process.id, stream, reached)
                     more = reached < first.size
                     if chunk.data:
-                        yield Output(run.attempt, 0, stream, chunk.data, more, process.task)
+                        yield Output(
+                            run.attempt, process.rank, stream, chunk.data, more, process.task
+                        )
                     if not more or reached >= chunk.size:
                         break
                     chunk = next(iter(await self._fetch(process.node, [run.cursors[index]])), None)
@@ -176,8 +213,13 @@ def reader_for(
             raise UsageError(f"job {job} is not an array, so it has no tasks. Choose a rank.")
         onward = follow and attempt is None
         return Reader(watch, rank=rank, attempt=attempt, tail=tail, follow=follow, onward=onward)
-    if rank is not None:
+    if rank is not None and watch.view.replicas == 1:
         raise UsageError(f"job {job} is an array, so it has no ranks. Choose a task.")
+    if rank is not None and not 0 <= rank < watch.view.replicas:
+        raise UsageError(
+            f"job {job} has no rank {rank}: each task has {watch.view.replicas} processes, "
+            "counted from 0."
+        )
     if attempt is not None:
         raise UsageError(
             f"job {job} is an array, and only each task's latest attempt can be read. "
@@ -186,4 +228,4 @@ def reader_for(
     for name, value in (("task", task), ("tail", tail)):
         if value is not None and value < 0:
             raise UsageError(f"{name}: {value} is below 0. Give 0 or more.")
-    return TaskReader(watch, task, tail, follow)
+    return TaskReader(watch, task, tail, follow, rank)

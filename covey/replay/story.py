@@ -152,7 +152,7 @@ class StoryRecorder:
         if isinstance(data, jobs.JobRetrying | jobs.JobFailed) and data.reason and not preempted:
             attempt = data.attempt - isinstance(data, jobs.JobRetrying)
             story.failure = story.failure or jobs.AttemptView(attempt, data.reason, data.failure)
-        reason = view.reason if view.phase in ("blocked", "queued", "backoff") else None
+        reason = view.reason if view.phase in ("held", "blocked", "queued", "backoff") else None
         last = story.waits[-1] if story.waits and story.waits[-1].seconds is None else None
         if last is not None and last.reason != reason:
             last.seconds = max(0, (fact.time - last.since).total_seconds())

@@ -168,6 +168,7 @@ class Holder(Record, frozen=True):
     job: str | None
     share: float
     since: datetime
+    user: str | None = None
 
 
 class DeviceView(Record, frozen=True):

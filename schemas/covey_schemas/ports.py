@@ -176,6 +176,8 @@ class LeaseView(Record, frozen=True):
     job: str | None
     ports: dict[str, list[int]]
     pool: str | None = None
+    user: str | None = None
+    """Its job's, or else its verified owner."""
 
 
 class PoolView(Record, frozen=True):

@@ -20,14 +20,21 @@ def only_line(done):
     [
         ("run", "nothing to run"),
         ("run --memory lots true", "'lots' is not an amount of memory"),
-        ("run -n 0 true", "replicas"),
+        ("run -n 0 true", "covey: -n: give 1 or more."),
+        ("run --gpus a100:2 true", "Write --gpus 2 --gpu-model a100."),
+        ("run -N 2 true", "there is no option -N. Give -n"),
+        ("quota set --default --max-time soon", "covey: --max-time: 'soon'"),
+        ("cancel", "give either the jobs to cancel, or filters"),
+        ("cancel --mine 7", "give either the jobs to cancel, or filters"),
+        ("cancel --mine --name=", "--name: it is empty"),
+        ("help rn", "Did you mean `run`"),
         ("run --env A true", "--env NAME=VALUE: 'A' has no `=`"),
         ("run --device fpga=x true", "not a whole number"),
         ("run --framework tourch true", "torch"),
         ("run -f absent.toml", "absent.toml: No such file"),
         ("run echo \udc80", "not valid UTF-8"),
         ("jobs --state runing", "Did you mean `running`"),
-        ("jobs --since lately", "is not a time"),
+        ("jobs --since lately", "--since: 'lately' is not a time"),
     ],
 )
 def test_a_usage_error_is_one_line_and_starts_nothing(tmp_path, arguments, complaint):

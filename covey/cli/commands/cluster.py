@@ -93,7 +93,12 @@ def up(
         if running != options.choose(plan, None if reset else running, node.node_name):
             remark("it keeps the options that it started with; `covey down` first to change them")
         if listen is not None and state.plan.listen:
-            _invite(home, state)
+            if started:
+                _invite(home, state)
+            else:
+                print(
+                    "to add a machine, `covey token --role node` prints a token for it to join with"
+                )
         if variable := access.selector():
             remark(f"{variable} is set, so other commands will use the cluster that it names")
         elif access.login_socket() and not state.plan.multi_user:

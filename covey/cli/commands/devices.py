@@ -8,11 +8,14 @@ import typer
 
 from covey.cli.connecting import connected
 from covey.cli.parameters import AsJson, complete_node, option
-from covey.cli.terminal.tables import short_id
+from covey.cli.terminal.summaries import name_jobs
+from covey.cli.terminal.tables import describe_holder, short_id
 from covey.cli.terminal.text import format_table, print_json, remark
 from covey.client.cluster import AsyncCluster
-from covey_schemas.allocations import DeviceView, Holder, Ledger
-from covey_schemas.errors import Unavailable
+from covey.client.finding import LIVE
+from covey_schemas.allocations import DeviceView, Ledger
+from covey_schemas.errors import CoveyError, Unavailable
+from covey_schemas.jobs import ListJobs
 from covey_schemas.nodes import DeviceUsage, ListNodes
 from covey_schemas.units import format_memory
 
@@ -55,8 +58,15 @@ def drain(
     reason: Annotated[str | None, option("TEXT", "Why, for `covey nodes` to show.")] = None,
 ) -> None:
     """Give a node no new work. What runs there carries on."""
-    connected(lambda cluster: cluster.drain(node, reason))
-    remark(f"node {node} gets no new work until `covey resume {node}`")
+
+    async def body(cluster: AsyncCluster) -> None:
+        await cluster.drain(node, reason)
+        remark(f"node {node} gets no new work until `covey resume {node}`")
+        with suppress(CoveyError):
+            if there := await cluster.ask(ListJobs(LIVE, node=node), timeout=2):
+                remark(f"still there: {name_jobs(there)}")
+
+    connected(body)
 
 
 def resume(node: NodeName) -> None:
@@ -84,12 +94,7 @@ def _row(view: DeviceView, usage: DeviceUsage | None) -> list[object]:
         view.model,
         view.memory and format_memory(view.memory),
         view.state,
-        ", ".join(map(_holder, view.holders)),
+        ", ".join(map(describe_holder, view.holders)),
         usage and _use(usage),
         view.reason,
     ]
-
-
-def _holder(holder: Holder) -> str:
-    name = f"job {holder.job}" if holder.job else f"allocation {holder.allocation}"
-    return name if holder.share == 1 else f"{name} ({holder.share:.3g})"

@@ -4,21 +4,27 @@ import asyncio
 import signal
 import sys
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from covey.cli.connecting import settled_url
+from covey.cli.connecting import connected, settled_url
 from covey.cli.parameters import AsJson, complete_job, file_argument, option, switch
 from covey.cli.terminal.progress import progress
 from covey.cli.terminal.text import remark
+from covey.client.cluster import AsyncCluster
 from covey.client.events import read_events
+from covey.client.finding import find_job, is_number
 from covey.drafts import replacing
 from covey.replay.export import with_offset
 from covey.replay.sources import export_log
-from covey_schemas.errors import UsageError
+from covey_schemas.base import check, is_name
+from covey_schemas.errors import Rejected, Unavailable, UsageError
 from covey_schemas.units import read_moment
+
+_ANSWER_SECONDS = 2
 
 
 def events(
@@ -39,6 +45,10 @@ def events(
     """Print events as JSON Lines. With --follow and no start or job, only new ones."""
     if from_start + (since is not None) + (after is not None) > 1:
         raise UsageError("--from-start, --since and --after each name a start. Give one.")
+    for field, moment in (("since", since), ("until", until)):
+        check(field, read_moment, moment)
+    if job is not None and not is_number(job):
+        job = connected(partial(_id_of, job))
     stream = read_events(
         settled_url(),
         from_start=from_start,
@@ -68,6 +78,17 @@ def events(
         if last is not None:
             remark(f"stopped. Carry on with --after {last}.")
         raise typer.Exit(128 + signal.SIGINT) from None
+
+
+async def _id_of(word: str, cluster: AsyncCluster) -> str:
+    """The log also has jobs that the services have forgotten, and is read while they are away."""
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS if is_name(word) else None):
+            return await find_job(cluster.link, word)
+    except (Rejected, Unavailable, TimeoutError):
+        if not is_name(word):
+            raise
+        return word
 
 
 def export(

@@ -10,15 +10,17 @@ from covey.cli.terminal.array_console import ArrayConsole
 from covey.cli.terminal.console import Console, JsonConsole
 from covey.cli.terminal.summaries import describe_end
 from covey.client.cluster import AsyncCluster
+from covey.client.finding import on_job
 from covey.client.task_output import reader_for
 from covey.client.watch import Watch
 from covey_schemas.errors import EXIT_COVEY, CoveyError
+from covey_schemas.jobs import GetJob
 
 
 def logs(
     job: JobId,
     rank: Annotated[int | None, option("N", "Only this rank, with no prefix.")] = None,
-    task: Annotated[int | None, option("N", "Only this task of an array, with no prefix.")] = None,
+    task: Annotated[int | None, option("N", "Only this task of an array.")] = None,
     attempt: Annotated[int | None, option("N", "This attempt instead of the latest.")] = None,
     tail: Annotated[int | None, option("N", "Only the last N lines of each stream.")] = None,
     follow: Annotated[
@@ -27,20 +29,22 @@ def logs(
     as_json: Annotated[bool, switch("--json", "Print JSON Lines.")] = False,
 ) -> None:
     """Print a job's output: its stdout on stdout, and its stderr on stderr."""
+    found = [job]
 
     async def body(cluster: AsyncCluster) -> None:
-        handle = cluster.job(job)
-        watch = await handle.watch() if follow else Watch(cluster.link, await handle.view())
+        ask = cluster.link.insist if follow else cluster.link.ask
+        watch = Watch(cluster.link, await on_job(cluster.link, job, lambda id: ask(GetJob(id))))
+        found[0] = watch.view.job
         onward = follow and attempt is None and task is None
         reader = reader_for(watch, rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
         ranks = watch.view.replicas if rank is None else 1
         console: Console
         if as_json:
-            console = JsonConsole(job)
-        elif watch.view.array and task is None:
-            console = ArrayConsole(job)
+            console = JsonConsole(found[0])
+        elif watch.view.array and (task is None or ranks > 1):
+            console = ArrayConsole(found[0])
         else:
-            console = Console(job, ranks)
+            console = Console(found[0], ranks)
         try:
             await console.show(reader)
         except (BrokenPipeError, CoveyError):
@@ -53,6 +57,6 @@ def logs(
             raise typer.Exit(EXIT_COVEY)
 
     if follow:
-        detachable(job, body)
+        detachable(found, body)
     else:
         connected(body)

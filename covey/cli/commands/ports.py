@@ -19,11 +19,11 @@ def ports(as_json: AsJson = False) -> None:
         for pool in view.pools
     ]
     leases = [
-        [lease.lease, lease.state, lease.job, lease.pool, node, _ranges(held)]
+        [lease.lease, lease.state, lease.job, lease.user, lease.pool, node, _ranges(held)]
         for lease in view.leases
         for node, held in lease.ports.items()
     ]
-    tables = ("POOL RANGE LEASED", pools), ("LEASE STATE JOB POOL NODE PORTS", leases)
+    tables = ("POOL RANGE LEASED", pools), ("LEASE STATE JOB USER POOL NODE PORTS", leases)
     if shown := [format_table([heading.split(), *rows]) for heading, rows in tables if rows]:
         print(*shown, sep="\n\n")
     if not leases:

@@ -10,8 +10,18 @@ import msgspec
 from covey.cli.connecting import settled_url
 from covey.cli.parameters import AsJson, complete_job, expanded, file_argument, option
 from covey.cli.terminal.progress import progress
-from covey.cli.terminal.tables import format_jobs, format_nodes, format_time, nodes_json
+from covey.cli.terminal.tables import (
+    describe_holder,
+    describe_state,
+    format_jobs,
+    format_nodes,
+    format_time,
+    latest_jobs,
+    nodes_json,
+)
 from covey.cli.terminal.text import format_table, plain, print_json, remark, shorten
+from covey.client.finding import choose, is_number
+from covey.client.identity import claimed_user
 from covey.drafts import replacing
 from covey.replay import sources
 from covey.replay.past import Moment, Observer, Past, Until, read_until
@@ -19,6 +29,7 @@ from covey.replay.story import Step, Story, StoryRecorder
 from covey.replay.timeline import Timeline
 from covey.replay.trace import write_trace
 from covey_schemas.allocations import DeviceView
+from covey_schemas.base import check
 from covey_schemas.cluster import LOG_FORMAT
 from covey_schemas.errors import UsageError
 from covey_schemas.units import format_duration, plural
@@ -42,17 +53,15 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Show the cluster as it stood, or one job's story. It never publishes."""
+    check("at", read_until, at)
     until = None if at is None else read_until(at)
     if file and trace and file.exists() and trace.exists() and file.samefile(trace):
         raise UsageError(f"--trace would overwrite the export {file}. Name another file.")
-    recorder, timeline = StoryRecorder(job or ""), Timeline(job)
-    observers: list[Observer] = [recorder] * (job is not None)
-    past = Past(until, observers + [timeline] * (trace is not None))
-    with progress("replaying") as update:
-        if file is None:
-            asyncio.run(sources.from_log(past, settled_url(), update))
-        else:
-            sources.from_file(past, file, update, remark)
+    past, recorder, timeline = _read(file, until, job, trace is not None)
+    if job is not None and recorder.story.view is None and (named := _named(past, job)):
+        if file is not None and not file.is_file():
+            raise UsageError(f"{file} can be read only once, so give the id: --job {named}.")
+        past, recorder, timeline = _read(file, until, named, trace is not None)
     _check_reach(past, until)
     if job is not None and recorder.story.view is None:
         when = " by then" if at else ""
@@ -72,6 +81,25 @@ def replay(
         _print_story(recorder.story)
     elif trace is None:
         _print_moment(moment)
+
+
+def _read(
+    file: Path | None, until: Until | None, job: str | None, traced: bool
+) -> tuple[Past, StoryRecorder, Timeline]:
+    recorder, timeline = StoryRecorder(job or ""), Timeline(job)
+    observers: list[Observer] = [recorder] * (job is not None)
+    past = Past(until, observers + [timeline] * traced)
+    with progress("replaying") as update:
+        if file is None:
+            asyncio.run(sources.from_log(past, settled_url(), update))
+        else:
+            sources.from_file(past, file, update, remark)
+    return past, recorder, timeline
+
+
+def _named(past: Past, name: str) -> str | None:
+    named = past.job_states(lambda _, spec: spec.name == name and not is_number(name))
+    return choose(name, map(past.view, named), claimed_user()).job if named else None
 
 
 def _check_reach(past: Past, until: Until | None) -> None:
@@ -97,10 +125,9 @@ def _check_reach(past: Past, until: Until | None) -> None:
 
 def _print_moment(moment: Moment) -> None:
     print(f"At offset {moment.offset}, {format_time(moment.time) or 'before any event'}")
-    live = [view for view in moment.jobs if view.ended is None][-_JOBS_SHOWN:]
-    shown = {view.job for view in (*live, *moment.jobs[-_JOBS_SHOWN:])}
+    shown = latest_jobs(moment.jobs, _JOBS_SHOWN)
     if moment.jobs:
-        print("\n" + format_jobs([view for view in moment.jobs if view.job in shown], moment.time))
+        print("\n" + format_jobs(shown, moment.time))
     if len(shown) < len(moment.jobs):
         print(f"and {len(moment.jobs) - len(shown):,} more, which --json lists")
     if moment.nodes:
@@ -108,16 +135,16 @@ def _print_moment(moment: Moment) -> None:
     if devices := [_device_row(one) for one in moment.devices.devices]:
         print("\n" + format_table([["NODE", "TYPE", "DEVICE", "STATE", "HELD BY"], *devices]))
     leases = [
-        [lease.lease, lease.job, node, ",".join(map(str, ports))]
+        [lease.lease, lease.job, lease.user, node, ",".join(map(str, ports))]
         for lease in moment.ports.leases
         for node, ports in lease.ports.items()
     ]
     if leases:
-        print("\n" + format_table([["LEASE", "JOB", "NODE", "PORTS"], *leases]))
+        print("\n" + format_table([["LEASE", "JOB", "USER", "NODE", "PORTS"], *leases]))
 
 
 def _device_row(device: DeviceView) -> list[str]:
-    holders = ", ".join(holder.job or holder.allocation for holder in device.holders)
+    holders = ", ".join(map(describe_holder, device.holders))
     return [device.node, device.type, device.id, device.state, holders]
 
 
@@ -134,7 +161,7 @@ def _print_story(story: Story) -> None:
     if (first := story.failure) is not None:
         print(plain(f"First failure, in attempt {first.attempt}: {first.reason.message}"))
     code = "" if view.exit_code is None else f", exit code {view.exit_code}"
-    print(f"State: {view.state}{code}")
+    print(f"State: {describe_state(view)}{code}")
 
 
 def _step_row(step: Step, job: str, submitted: datetime) -> list[object]:

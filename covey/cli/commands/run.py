@@ -49,7 +49,7 @@ def submit(spec: SubmitJob) -> None:
             os.write(STDOUT, f"{job.id}\n".encode())
         except OSError as error:
             raise CoveyError(
-                f"job {job.id} is queued, but its id cannot be printed: {error.strerror}."
+                f"job {job.id} is submitted, but its id cannot be printed: {error.strerror}."
             ) from None
         # The job is accepted, so no trouble from here on may look like a failure to submit.
         with suppress(TimeoutError, CoveyError):

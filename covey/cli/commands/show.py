@@ -1,5 +1,6 @@
 """The command that tells all about one job."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,15 +11,27 @@ import msgspec
 from covey.cli.connecting import connected
 from covey.cli.parameters import AsJson, JobId, option
 from covey.cli.terminal.summaries import describe_last_lines, first_ranges
-from covey.cli.terminal.tables import format_time, run_time, short_id
+from covey.cli.terminal.tables import (
+    count_tasks,
+    describe_state,
+    format_time,
+    run_time,
+    short_id,
+    some,
+    time_left,
+)
 from covey.cli.terminal.text import format_table, plain, print_json
 from covey.client.cluster import AsyncCluster
+from covey.client.finding import on_job
+from covey.client.submission import DEPENDENCIES
 from covey_schemas.errors import Unavailable
 from covey_schemas.jobs import PREEMPTED, ArrayView, Failure, GetJob, JobView, ProcessView
 from covey_schemas.nodes import Usage
 from covey_schemas.processes import PingProcesses
 from covey_schemas.resources import Assigned
-from covey_schemas.units import format_memory, plural
+from covey_schemas.units import format_duration, format_memory, plural
+
+_NODES_NAMED = 50
 
 
 def show(
@@ -30,7 +43,9 @@ def show(
     """Show a job, its processes, and why it waits or failed."""
 
     async def body(cluster: AsyncCluster) -> None:
-        view = await cluster.ask(GetJob(cluster.job(job).id, attempt, task=task))
+        view = await on_job(
+            cluster.link, job, lambda id: cluster.ask(GetJob(id, attempt, task=task))
+        )
         usage = await _measure(cluster, view)
         if as_json:
             fields = msgspec.to_builtins(view)
@@ -44,7 +59,9 @@ def show(
             for table in _task_tables(view, view.array, task, usage):
                 print("\n" + table)
             if task is not None:
-                view = msgspec.structs.replace(view, failure=_failure_of(view.processes))
+                view = msgspec.structs.replace(
+                    view, failure=_failure_of(view.processes, view.array)
+                )
         elif view.processes:
             heading = "RANK ROLE NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
             rows = [_process_row(process, usage.get(process.id)) for process in view.processes]
@@ -58,18 +75,26 @@ def show(
 def _task_tables(
     view: JobView, array: ArrayView, task: int | None, usage: dict[str, Usage]
 ) -> Iterator[str]:
+    which = "TASK.RANK" if view.replicas > 1 else "TASK"
+
+    def label(one: ProcessView) -> object:
+        return f"{one.task}.{one.rank}" if view.replicas > 1 else one.task
+
     if view.processes:
-        heading = "TASK ATTEMPT NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
+        heading = f"{which} ATTEMPT NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
         rows = [
-            [one.task, one.attempt, *_process_row(one, usage.get(one.id))[2:]]
+            [label(one), one.attempt, *_process_row(one, usage.get(one.id))[2:]]
             for one in view.processes
         ]
-        more = _more(array.running - len(rows)) if task is None else ""
+        shown = {one.task for one in view.processes}
+        more = _more(array.running - len(shown)) if task is None else ""
         yield format_table([heading.split(), *rows]) + more
     elif task is not None:
-        yield f"task {task} " + ("never started" if view.ended else "has not started")
+        yield f"task {task} " + (
+            "was cancelled, and never started" if view.ended else "has not started"
+        )
     if failures := array.failures if task is None else [p for p in view.processes if p.message]:
-        rows = [[one.task, one.attempt, one.node, one.exit_code, one.message] for one in failures]
+        rows = [[label(p), p.attempt, p.node, p.exit_code, p.message] for p in failures]
         more = _more(array.failed - len(rows)) if task is None else ""
         yield format_table([["FAILED", "ATTEMPT", "NODE", "EXIT", "NOTE"], *rows]) + more
 
@@ -78,9 +103,12 @@ def _more(count: int) -> str:
     return f"\nand {count:,} more" if count > 0 else ""
 
 
-def _failure_of(processes: list[ProcessView]) -> Failure | None:
-    failed = (one for one in processes if one.exit_code and one.state != "lost")
-    return next((Failure(0, p.node, p.id, p.exit_code, task=p.task) for p in failed), None)
+def _failure_of(processes: list[ProcessView], array: ArrayView) -> Failure | None:
+    """The rank that failed first, if the array tells. The others were most likely stopped."""
+    first = {one.id for one in array.failures}
+    ranked = sorted(processes, key=lambda one: (one.id not in first, (one.exit_code or 0) > 128))
+    failed = (one for one in ranked if one.exit_code and one.state != "lost")
+    return next((Failure(p.rank, p.node, p.id, p.exit_code, task=p.task) for p in failed), None)
 
 
 async def _measure(cluster: AsyncCluster, view: JobView) -> dict[str, Usage]:
@@ -100,23 +128,25 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
     yield "job", view.job
     yield "name", view.name
     yield "user", view.user
-    refined = view.phase not in (view.state, "ended")
-    yield "state", f"{view.state} ({view.phase})" if refined else view.state
+    yield "state", describe_state(view)
     yield "reason", view.reason and view.reason.message
     yield "warning", view.warning and view.warning.message
     yield "exit code", view.exit_code
     yield "command", shlex.join(view.command)
     yield "directory", view.cwd
+    yield "image", view.spec.get("image")
+    yield "output", _output(view)
     if array := view.array:
-        rest = "left undone" if view.ended else "waiting"
-        counts = array.succeeded, array.failed, array.running, array.waiting
-        named = zip(counts, ("succeeded", "failed", "running", rest), strict=True)
-        yield "tasks", f"{array.total:,}: " + ", ".join(f"{n:,} {word}" for n, word in named if n)
+        counts = count_tasks(array, "succeeded", "failed", "cancelled", "running", "waiting")
+        yield "tasks", f"{array.total:,}: " + ", ".join(counts)
         yield "failed tasks", first_ranges(array.failed_tasks)
+        yield "processes", f"{view.replicas} in each task" if view.replicas > 1 else None
     else:
         yield "processes", view.replicas
     if len({process.role for process in view.processes}) < 2:
         yield "each with", _pairs({name: value for name, value in view.resources.items() if value})
+    yield "nodes", some(view.nodes, _NODES_NAMED)
+    yield from _options(view)
     yield "priority", view.priority or None
     yield "pre-emptible", "yes" if view.preemptible else None
     if last := view.last_preemption:
@@ -126,10 +156,41 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
     yield "started", format_time(view.started)
     yield "ended", format_time(view.ended)
     yield "run time", run_time(view)
+    yield "time left", time_left(view)
     yield "attempt", None if view.array else view.attempt or None
     for earlier in view.earlier:
         how = "pre-empted: " if earlier.reason.code == PREEMPTED else ""
         yield f"attempt {earlier.attempt}", how + earlier.reason.message
+
+
+def _options(view: JobView) -> Iterator[tuple[str, object]]:
+    """Those that are set. Services of an earlier release tell none."""
+    spec = view.spec
+    for field in DEPENDENCIES:
+        yield field.replace("_", " "), ", ".join(spec.get(field, ()))
+    yield "hold", "until `covey release`" if spec.get("hold") and not view.ended else None
+    if limit := spec.get("time_limit"):
+        yield "time limit", format_duration(limit) + " for each task" * bool(view.array)
+    yield "warn", spec.get("warn")
+    for field in ("retries", "time_retries", "max_parallel", "max_failures"):
+        yield field.replace("_", " "), spec.get(field) or None
+    yield "fatal codes", ", ".join(map(str, spec.get("fatal_codes", ())))
+    yield "keep up", "yes" if spec.get("keep_up") else None
+
+
+def _output(view: JobView) -> str | None:
+    """The file's path, with a placeholder for what differs among the job's processes."""
+    if not (path := view.spec.get("output")):
+        return None
+    if view.array and "{task}" not in path:
+        path += ".{task}"
+    if view.replicas == 1:
+        path = path.replace("{rank}", "0")
+    elif "{rank}" not in path:
+        path += ".{rank}"
+    if not view.array:
+        path = path.replace("{attempt}", str(view.attempt))
+    return os.path.join(view.cwd or "", str(path).replace("{job}", view.job))
 
 
 def _pairs(fields: dict[str, Any]) -> str:

@@ -6,14 +6,17 @@ import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 from covey.cli.terminal import descriptors
 from covey.cli.terminal.console import Console
 from covey.cli.terminal.descriptors import STDERR
 from covey.cli.terminal.prefixing import Prefixer, Write
 from covey.cli.terminal.summaries import describe_counts
+from covey.cli.terminal.tables import tasks_ended
 from covey.client.link import Link
-from covey.client.output import Output
+from covey.client.output import Output, Reader
+from covey.client.task_output import TaskReader
 from covey.client.watch import Watch
 from covey_schemas.backoff import Backoff
 from covey_schemas.jobs import ArrayView
@@ -26,21 +29,30 @@ _LONGEST_SILENCE = 300.0
 
 
 class ArrayConsole(Console):
-    """Lines are prefixed by task. The bar is erased for each write, so the two never mix."""
+    """Lines are prefixed by task and any rank. The bar is erased for each write, not to mix in."""
 
     def __init__(self, job: str, explainer: Link | None = None) -> None:
         super().__init__(job, 1, explainer)
-        self._prefixer = self._tasks = Prefixer(1, self._shared, self._terminals)
+        self._prefixer = self._tasks = Prefixer(1, self._shared, self._terminals, self._label)
+        self._ranks = 1
         self._task: int | None = None
         self._bar = b""
         self._drawn = self._line_is_open = False
+
+    async def show(self, reader: Reader | TaskReader) -> None:
+        self._ranks = reader.watch.view.replicas
+        await super().show(reader)
+
+    def _label(self, source: int) -> bytes:
+        return b"%d.%d" % divmod(source, self._ranks) if self._ranks > 1 else b"%d" % source
 
     async def output(self, output: Output) -> None:
         # A task's last line may lack its newline, and must still come before the next task's.
         if output.task != self._task:
             self._task = output.task
             await self._write(self._tasks.release(math.inf))
-        await super().output(output)
+        source = (output.task or 0) * self._ranks + output.rank
+        await super().output(replace(output, task=None, rank=source))
 
     @asynccontextmanager
     async def progress(self, watch: Watch) -> AsyncIterator[None]:
@@ -94,7 +106,7 @@ class ArrayConsole(Console):
 
 
 def _bar(array: ArrayView, seconds: float, done_meanwhile: int) -> str:
-    done = array.succeeded + array.failed
+    done = tasks_ended(array)
     text = f"[{'#' * (_CELLS * done // array.total):.<{_CELLS}}] {describe_counts(array)}"
     if done_meanwhile and seconds >= 1:
         left = math.ceil((array.total - done) * seconds / done_meanwhile)

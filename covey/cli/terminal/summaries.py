@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from covey.cli.terminal.tables import count_tasks, tasks_ended, word_state
 from covey.cli.terminal.text import remark, shorten
 from covey.client.cluster import AsyncCluster
 from covey.client.link import Link
@@ -18,13 +19,18 @@ from covey_schemas.validation import nearest
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LONGEST_LINE = 400
-_NOT_WAITING = {
-    "submitted": "is accepted, and the scheduler has not answered yet. See `covey status`.",
-    "queued": "is leaving the queue",
-    "starting": "does not wait: it has its resources, and is starting",
-    "running": "does not wait: it is running",
-    "stopping": "does not wait: it is stopping",
+_JOBS_NAMED = 20
+_BETWEEN_STATES = {
+    "submitted": ": the scheduler has not answered yet. See `covey status`.",
+    "queued": ": it is leaving the queue",
+    "starting": ": it has its resources",
 }
+
+
+def name_jobs(views: list[JobView]) -> str:
+    """As in `jobs 3 (alice), 4 (bob)`."""
+    names = [f"{view.job} ({view.user})" if view.user else view.job for view in views[:_JOBS_NAMED]]
+    return f"job{'s' * (len(views) > 1)} {_some(names, len(views))}"
 
 
 def describe_wait(job: str, reason: Reason) -> str:
@@ -34,26 +40,29 @@ def describe_wait(job: str, reason: Reason) -> str:
 def describe_why(why: Why) -> list[str]:
     """A line on how the job stands and, if it is queued, the details."""
     tasks = plural(why.tasks_waiting or 0, "task")
+    state = word_state(why.state, why.phase, why.reason)
     under_way = why.phase in ("starting", "running", "stopping", "ended")
     if why.tasks_waiting and under_way and why.need is None:
         causes = "for its own running tasks, for --max-parallel, or for the pause before a retry"
-        return [f"job {why.job} is running, and is in no queue. Yet to start: {tasks}, {causes}"]
+        return [f"job {why.job} is {state}, and is in no queue. Yet to start: {tasks}, {causes}"]
     if why.reason is None or (why.need is None and under_way and why.phase != "starting"):
-        verb = "was" if why.state == "cancelled" else "has"
-        standing = _NOT_WAITING.get(why.phase, f"does not wait: it {verb} {why.state}")
         cause = f" ({why.reason.message.rstrip('.')})" if why.reason else ""
-        return [f"job {why.job} {standing}{cause}"]
+        if why.state == "waiting":
+            return [f"job {why.job} is {state}{_BETWEEN_STATES.get(why.phase, '')}{cause}"]
+        verb = {"cancelled": "was", "running": "is"}.get(why.state, "has")
+        return [f"job {why.job} does not wait: it {verb} {state}{cause}"]
     ahead, holders = (
         [f"{name} ({why.users[name]})" if name in why.users else name for name in names]
         for names in (why.ahead, why.holders)
     )
     rows = [
+        ("state", why.state == "waiting" and state),
         ("need", why.need),
         ("tasks", why.tasks_waiting and f"{tasks} waiting, and each queues for itself"),
         *(("nodes", f"{_some(one.nodes, one.count)}: {one.problem}") for one in why.groups),
         ("quota", why.quota),
         ("place", why.place and f"{why.place:,}. {why.rule}"),
-        ("ahead", ahead and f"{why.ahead_count} queued: {_some(ahead, why.ahead_count)}"),
+        ("ahead", ahead and f"{why.ahead_count} waiting: {_some(ahead, why.ahead_count)}"),
         ("in use", holders and f"by {_some(holders, why.holder_count)}"),
         ("start", why.starts_in is not None and _expected(why.starts_in)),
         ("bound", why.bound),
@@ -62,7 +71,7 @@ def describe_why(why: Why) -> list[str]:
     details = (f"  {label:<6}  {text}" for label, text in rows if text)
     if why.tasks_waiting and under_way:
         return [
-            f"job {why.job} is running, and its next task waits: {why.reason.message}",
+            f"job {why.job} is {why.state}, and its next task waits: {why.reason.message}",
             *details,
         ]
     return [describe_wait(why.job, why.reason), *details]
@@ -92,9 +101,8 @@ def describe_preempted_tasks(job: str, news: TasksPreempted) -> str:
 
 def describe_counts(array: ArrayView) -> str:
     """As in `40/100 done, 2 failed, 8 running`."""
-    counts = {"failed": array.failed, "running": array.running}
-    rest = "".join(f", {count:,} {word}" for word, count in counts.items() if count)
-    return f"{array.succeeded + array.failed:,}/{array.total:,} done{rest}"
+    counts = count_tasks(array, "failed", "cancelled", "running")
+    return ", ".join([f"{tasks_ended(array):,}/{array.total:,} done", *counts])
 
 
 def describe_end(view: JobView) -> str:
@@ -117,9 +125,11 @@ async def describe_last_lines(link: Link, view: JobView) -> list[str]:
     if not lines:
         return []
     task = view.failure.task
-    which = f"rank {view.failure.rank}" if task is None else f"task {task}"
+    which = [] if task is None else [f"task {task}"]
+    which += [f"rank {view.failure.rank}"] if task is None or view.replicas > 1 else []
+    command = " --".join([f"covey logs {view.job}", *which])
     return [
-        f"last lines of {which} (all of it: covey logs {view.job} --{which}):",
+        f"last lines of {', '.join(which)} (all of it: {command}):",
         *(f"  | {shorten(_COLOUR.sub('', line).expandtabs(), _LONGEST_LINE)}" for line in lines),
     ]
 
@@ -129,6 +139,8 @@ async def summarize(link: Link, view: JobView) -> str:
     if (array := view.array) is None:
         return "\n".join([describe_end(view), *await describe_last_lines(link, view)])
     tally = f"{array.succeeded:,} of {array.total:,} tasks succeeded"
+    if array.cancelled:
+        tally += f", and {array.cancelled:,} {'was' if array.cancelled == 1 else 'were'} cancelled"
     if view.state == "succeeded":
         return f"job {view.job}: {tally}"
     lines = [describe_end(view) + (f", after {tally}" if view.state == "cancelled" else "")]

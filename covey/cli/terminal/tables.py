@@ -4,15 +4,18 @@ import re
 import shlex
 from collections import Counter
 from datetime import UTC, datetime
+from heapq import nlargest
 
 import msgspec
 
 from covey.cli.terminal.text import format_table, shorten
-from covey_schemas.allocations import CapacityView, DeviceView, Ledger
+from covey_schemas.allocations import CapacityView, DeviceView, Holder, Ledger
+from covey_schemas.base import Reason
 from covey_schemas.jobs import ArrayView, JobView
 from covey_schemas.nodes import NodeView
 from covey_schemas.units import format_duration, format_memory, plural
 
+_NODES_NAMED = 2
 _UUID = re.compile(r"((?:GPU|MIG)-[0-9a-f]{8})-[0-9a-f-]{27}")
 
 
@@ -28,14 +31,43 @@ def run_time(view: JobView, now: datetime | None = None) -> str | None:
     return format_duration(max(span.total_seconds(), 0))
 
 
+def time_left(view: JobView, now: datetime | None = None) -> str | None:
+    """Until a running gang's time limit."""
+    if view.deadline is None:
+        return None
+    left = round((view.deadline - (now or datetime.now(UTC))).total_seconds())
+    return format_duration(left) if left > 0 else "0s"
+
+
+def some(names: list[str], most: int) -> str:
+    """As in `a,b,+6`."""
+    return ",".join(names[:most]) + (f",+{len(names) - most}" if names[most:] else "")
+
+
+def describe_holder(holder: Holder) -> str:
+    """As in `job 2 (alice, 0.5)`."""
+    name = f"job {holder.job}" if holder.job else f"allocation {holder.allocation}"
+    notes = ", ".join(filter(None, (holder.user, f"{holder.share:.3g}" * (holder.share != 1))))
+    return f"{name} ({notes})" if notes else name
+
+
 def short_id(device: str) -> str:
     """A device's id for a table. Of a UUID, that is a prefix which CUDA also accepts."""
     return match[1] if (match := _UUID.fullmatch(device)) else device
 
 
+def latest_jobs(views: list[JobView], most_ended: int) -> list[JobView]:
+    """The last jobs to end and then every live one, which a terminal thus leaves in sight."""
+    ended = [view for view in views if view.ended]
+    latest = {view.job for view in nlargest(most_ended, ended, lambda view: view.ended or 0)}
+    return [view for view in ended if view.job in latest] + [
+        view for view in views if not view.ended
+    ]
+
+
 def format_jobs(views: list[JobView], now: datetime | None = None) -> str:
     """A table of jobs, with run times up to `now`."""
-    heading = "JOB NAME USER STATE EXIT PROCESSES SUBMITTED TIME COMMAND"
+    heading = "JOB NAME USER STATE EXIT PROCESSES GPUS NODES SUBMITTED TIME LEFT COMMAND"
     return format_table([heading.split(), *(_job_row(view, now) for view in views)])
 
 
@@ -44,27 +76,45 @@ def _job_row(view: JobView, now: datetime | None) -> list[object]:
         view.job,
         shorten(view.name or "", 30),
         view.user,
-        _state(view),
+        describe_state(view),
         view.exit_code,
         _tasks_done(view.array) if view.array else view.replicas,
+        f"{view.gpus:g}" if view.gpus else None,
+        some(view.nodes, _NODES_NAMED),
         format_time(view.submitted),
         run_time(view, now),
+        time_left(view, now),
         shorten(shlex.join(view.command), 60),
     ]
 
 
-def _state(view: JobView) -> str:
-    """As in `waiting (busy, 2 pre-emptions)`."""
-    code = view.reason.code if view.reason and view.state != "cancelled" else None
-    notes = [code] if code and code not in ("exit", "tasks_failed") else []
-    notes += [view.warning.code] if view.warning else []
+def describe_state(view: JobView) -> str:
+    """As in `waiting (busy, 2 pre-emptions)`. Every command words a job's state so."""
+    notes = [view.warning.code] if view.warning else []
     notes += [plural(view.preemptions, "pre-emption")] if view.preemptions else []
-    return f"{view.state} ({', '.join(notes)})" if notes else view.state
+    return word_state(view.state, view.phase, view.reason, *notes)
+
+
+def word_state(state: str, phase: str, reason: Reason | None, *more: str) -> str:
+    code = reason.code if reason and state != "cancelled" else None
+    if phase in ("starting", "stopping") and code != "stuck":
+        code = phase
+    notes = [code, *more] if code and code not in ("exit", "tasks_failed") else more
+    return f"{state} ({', '.join(notes)})" if notes else state
+
+
+def tasks_ended(array: ArrayView) -> int:
+    return array.succeeded + array.failed + array.cancelled
+
+
+def count_tasks(array: ArrayView, *states: str) -> list[str]:
+    """As in `2 failed`, for each of these states that some task is in."""
+    return [f"{count:,} {state}" for state in states if (count := getattr(array, state))]
 
 
 def _tasks_done(array: ArrayView) -> str:
-    failed = f" ({array.failed} failed)" if array.failed else ""
-    return f"{array.succeeded + array.failed}/{array.total}{failed}"
+    notes = ", ".join(count_tasks(array, "failed", "cancelled"))
+    return f"{tasks_ended(array)}/{array.total}" + (f" ({notes})" if notes else "")
 
 
 def format_nodes(views: list[NodeView], ledger: Ledger) -> str:

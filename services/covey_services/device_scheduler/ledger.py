@@ -15,9 +15,10 @@ def ledger(state: SchedulerState, fleet: Fleet, choosers: Choosers) -> Ledger:
     """Every node and device, by name."""
     holders: dict[tuple[str, str, str], list[Holder]] = {}
     for name, allocation in state.allocations.items():
+        user = allocation.account or None
         for slot in allocation.slots or ():
             for device in slot.devices:
-                holder = Holder(name, allocation.job, device.share, allocation.since)
+                holder = Holder(name, allocation.job, device.share, allocation.since, user)
                 holders.setdefault((slot.node, device.type, device.id), []).append(holder)
     machines = [fleet.machines[name] for name in sorted(fleet.machines)]
     devices = [view for machine in machines for view in _devices(machine, holders)]

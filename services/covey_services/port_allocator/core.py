@@ -220,7 +220,8 @@ class PortAllocator(LeaseHistory):
         leases, leased = [], Counter[str | None]()
         for name, lease in self.state.leases.items():
             held, state = lease.reservation, "held" if lease.held else "testing"
-            leases.append(LeaseView(name, state, held.job, held.ports, held.pool))
+            user = self.state.job_users.get(held.job) if held.job else held.user
+            leases.append(LeaseView(name, state, held.job, held.ports, held.pool, user))
             leased[held.pool] += sum(map(len, held.ports.values()))
         known = sorted(self.state.pools.items())
         pools = [PoolView(name, pool.first, pool.count, leased[name]) for name, pool in known]

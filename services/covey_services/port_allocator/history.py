@@ -1,6 +1,6 @@
 """How the log's messages become the port allocator's state."""
 
-from covey_schemas import ports
+from covey_schemas import jobs, ports
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact
 from covey_schemas.nodes import NodeJoined, NodeLeft, NodeLost, NodeRemoved
@@ -51,6 +51,15 @@ class LeaseHistory(Core):
     @folds(NodeRemoved)
     def _removed(self, data: NodeRemoved, fact: Fact) -> None:
         roster.remove(self.state.nodes, data)
+
+    @folds(jobs.JobAccepted)
+    def _job_accepted(self, data: jobs.JobAccepted, fact: Fact) -> None:
+        if data.user:
+            self.state.job_users[data.job] = data.user
+
+    @folds(jobs.JobSucceeded, jobs.JobFailed, jobs.JobCancelled)
+    def _job_ended(self, data: jobs.JobEnded, fact: Fact) -> None:
+        self.state.job_users.pop(data.job, None)
 
     @folds(ports.PoolCreated)
     def _created(self, data: ports.PoolCreated, fact: Fact) -> None:

@@ -28,3 +28,5 @@ class AllocatorState(Struct):
     """The `cluster.resolve` commands that have no lease yet, by ticket."""
     pool_users: dict[str, str] = {}
     """The pools' verified owners."""
+    job_users: dict[str, str] = {}
+    """Whose the jobs are that have not ended."""
