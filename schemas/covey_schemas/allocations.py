@@ -187,6 +187,7 @@ class Holder(Record, frozen=True):
     job: str | None
     share: float
     since: datetime
+    user: str | None = None
 
 
 class DeviceView(Record, frozen=True):
