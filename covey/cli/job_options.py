@@ -1,7 +1,7 @@
 """The options of `run` and `submit`. A new one is a row of a section, named as in `JobOptions`."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +12,8 @@ from covey.cli.parameters import Choices, complete_job, complete_node, remark_on
 from covey.client.submission import describe_job
 from covey_schemas.errors import UsageError
 from covey_schemas.jobs import SubmitJob
+
+Function = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -176,9 +178,23 @@ FLAGS = {
 }
 
 
+def with_flags(without: Container[str] = ()) -> Callable[[Function], Function]:
+    """Put the flags in place of a command's `**flags`."""
+
+    def add(command: Function) -> Function:
+        own = list(inspect.signature(command).parameters.values())[:-1]
+        flags = [flag.parameter(name) for name, flag in FLAGS.items() if name not in without]
+        vars(command)["__signature__"] = inspect.Signature(own + flags)
+        command.__annotations__ = {one.name: one.annotation for one in own + flags}
+        return command
+
+    return add
+
+
 def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
     """Make a command that takes a command line, a job file and every flag."""
 
+    @with_flags()
     def command(
         command: Annotated[
             list[str] | None,
@@ -194,10 +210,6 @@ def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
         remark_on_time_limit(spec.time_limit)
         act(spec)
 
-    own = list(inspect.signature(command).parameters.values())[:-1]
-    parameters = own + [flag.parameter(name) for name, flag in FLAGS.items()]
-    vars(command)["__signature__"] = inspect.Signature(parameters)
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = act.__doc__
     return command
 

@@ -52,7 +52,7 @@ class AsyncJob:
 
     def __init__(self, link: Link, job: str | int) -> None:
         self.id = str(job)
-        self._link = link
+        self.link = link
         if not is_name(self.id):
             raise UsageError(f"{self.id!r:.80} is not a job id: expected {NAME_RULE}.")
 
@@ -61,15 +61,15 @@ class AsyncJob:
 
     async def view(self, attempt: int | None = None) -> JobView:
         """The job now, with the processes of its latest attempt or of `attempt`."""
-        return await self._link.ask(GetJob(self.id, attempt))
+        return await self.link.ask(GetJob(self.id, attempt))
 
     async def why(self) -> Why:
         """Why the job waits, or how it stands if it does not."""
-        return await explain(self._link, self.id)
+        return await explain(self.link, self.id)
 
     async def watch(self) -> Watch:
         """Follow the job from change to change."""
-        return Watch(self._link, await self._link.insist(GetJob(self.id)))
+        return Watch(self.link, await self.link.insist(GetJob(self.id)))
 
     async def wait(self, timeout: Duration | timedelta | None = None) -> JobView:
         """The job once it has ended, however it ended. Raises TimeoutError after `timeout`."""
@@ -81,7 +81,7 @@ class AsyncJob:
             async with asyncio.timeout(None if timeout is None else max(timeout, 0) + 1):
                 while True:
                     wait = min(max(deadline - time.monotonic(), 0), limits.WATCH_SECONDS)
-                    view = await self._link.insist(GetJob(self.id, wait=wait))
+                    view = await self.link.insist(GetJob(self.id, wait=wait))
                     if view.state in TERMINAL:
                         return view
                     if time.monotonic() >= deadline:
@@ -131,7 +131,7 @@ class AsyncJob:
         await self._change(job_changes.SignalJob, signal=number, rank=rank, task=task)
 
     async def _change(self, kind: type[Command], **fields: object) -> None:
-        await self._link.send(convert({"job": self.id, **fields}, kind))
+        await self.link.send(convert({"job": self.id, **fields}, kind))
 
     async def rerun(
         self,
@@ -147,16 +147,16 @@ class AsyncJob:
         """
         from covey.client import reruns
 
-        new = await reruns.rerun(self._link, self.id, command, options, every_task)
+        new = await reruns.rerun(self.link, self.id, command, options, every_task)
         if dependents:
-            async for _ in reruns.rerun_dependents(self._link, self.id, new):
+            async for _ in reruns.rerun_dependents(self.link, self.id, new):
                 pass
-        return AsyncJob(self._link, new)
+        return AsyncJob(self.link, new)
 
     async def tasks(self, *, failed: bool = False) -> AsyncGenerator[ProcessView, None]:
         """An array's tasks that have been sent to a node, by number, or `failed` as they failed."""
         skip = 0
-        while page := await self._link.ask(jobs.ListTasks(self.id, failed, skip, _PAGE)):
+        while page := await self.link.ask(jobs.ListTasks(self.id, failed, skip, _PAGE)):
             skip += len(page)
             for task in page:
                 yield task
@@ -171,14 +171,14 @@ class AsyncJob:
         follow: bool = False,
     ) -> AsyncGenerator[Output, None]:
         """The output so far, of the latest attempt or of `attempt`. `follow` reads to the end."""
-        watch = await self.watch() if follow else Watch(self._link, await self.view())
+        watch = await self.watch() if follow else Watch(self.link, await self.view())
         reader = reader_for(watch, rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
         async with aclosing(reader.read()) as stream:
             async for news in stream:
                 if isinstance(news, Output):
                     yield news
                 elif isinstance(news, Gap):
-                    self._link.announce(news.message)
+                    self.link.announce(news.message)
 
 
 class AsyncCluster:

@@ -7,10 +7,10 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from covey.replay.past import Past
-from covey_schemas import allocations, jobs, nodes, ports, processes, usage
+from covey_schemas import allocations, job_changes, jobs, nodes, ports, processes, usage
 from covey_schemas.base import Reason
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, Message, Request
@@ -148,8 +148,8 @@ class StoryRecorder:
     def _follow(self, view: jobs.JobView, fact: Fact) -> None:
         story, data = self.story, fact.data
         story.view = view
-        preempted = isinstance(data, jobs.JobRetrying) and data.reason.code == jobs.PREEMPTED
-        if isinstance(data, jobs.JobRetrying | jobs.JobFailed) and data.reason and not preempted:
+        excused = isinstance(data, jobs.JobRetrying) and data.reason.code in jobs.NO_FAILURES
+        if isinstance(data, jobs.JobRetrying | jobs.JobFailed) and data.reason and not excused:
             attempt = data.attempt - isinstance(data, jobs.JobRetrying)
             story.failure = story.failure or jobs.AttemptView(attempt, data.reason, data.failure)
         reason = view.reason if view.phase in ("held", "blocked", "queued", "backoff") else None
@@ -174,7 +174,18 @@ def describe(data: object, name: Callable[[str], str]) -> str:
         case jobs.SubmitJob():
             return f"{data.user or 'someone'} submits: {shlex.join(data.command)}"
         case jobs.CancelJob():
-            return "someone asks to cancel it"
+            return f"someone asks to cancel {_part(data.task)}"
+        case job_changes.RequeueJob():
+            return f"someone asks to requeue {_part(data.task)}"
+        case job_changes.SignalJob():
+            return f"someone asks to send {data.signal} to {_part(data.task)}"
+        case job_changes.HoldJob() | job_changes.ReleaseJob():
+            return f"someone asks to {data.TYPE.removeprefix('job.')} it"
+        case jobs.RerunJob():
+            return f"someone asks to run job {data.job} again" + ", with changes" * bool(data.spec)
+        case job_changes.UpdateJob():
+            changes = (item for item in structs.asdict(data).items() if item[1] is not None)
+            return f"someone sets {_some(f'{k} to {value}' for k, value in changes if k != 'job')}"
         case jobs.JobStarted():
             return f"attempt {data.attempt} runs"
         case jobs.JobRetrying(reason=Reason(code=jobs.PREEMPTED)):
@@ -212,6 +223,10 @@ def describe(data: object, name: Callable[[str], str]) -> str:
             return data.message
     reason = getattr(data, "reason", None)
     return reason.message if isinstance(reason, Reason) else ""
+
+
+def _part(task: int | None) -> str:
+    return "it" if task is None else f"task {task}"
 
 
 def _exit(name: str, end: processes.Exit) -> str:

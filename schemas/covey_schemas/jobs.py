@@ -43,6 +43,9 @@ EXIT_CANCELLED = 130
 PREEMPTED = "preempted"
 """The code of the reason why an attempt, or a task, was stopped for another job."""
 REQUEUED = "requeued"
+FINISHED = "finished"
+NO_FAILURES = (PREEMPTED, REQUEUED, FINISHED)
+"""The codes of the reasons for another attempt where nothing went wrong."""
 IDLE_GPU = "idle_gpu"
 
 CHIEF = "chief"

@@ -1,4 +1,4 @@
-"""The commands that wait for jobs, stop them or run one again."""
+"""The commands that wait for jobs, or stop them."""
 
 import asyncio
 from contextlib import nullcontext, suppress
@@ -8,7 +8,7 @@ import typer
 
 from covey.cli.connecting import connected, detachable
 from covey.cli.filters import Labels, Mine, Named, OnNode, Selection, User
-from covey.cli.parameters import AnyJobIds, AsJson, JobId, JobIds, option
+from covey.cli.parameters import AnyJobIds, AsJson, JobIds, option
 from covey.cli.terminal.array_console import ArrayConsole
 from covey.cli.terminal.summaries import describe_wait, name_jobs, summarize
 from covey.cli.terminal.tables import describe_state
@@ -109,16 +109,6 @@ async def _wait_for(cluster: AsyncCluster, watches: list[Watch], deadline: float
         with suppress(TimeoutError):
             async with asyncio.timeout(_ANSWER_SECONDS):
                 await for_each(watches, refresh)
-
-
-def rerun(job: JobId) -> None:
-    """Queue the tasks of an ended array that did not succeed, and print the new job's id."""
-    try:
-        print(connected(lambda cluster: cluster.job(job).rerun()).id)
-    except Rejected as error:
-        if error.code not in (Code.IN_USE, Code.ENDED):
-            raise
-        raise UsageError(str(error)) from None
 
 
 def cancel(

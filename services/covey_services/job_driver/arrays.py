@@ -7,7 +7,7 @@ from typing import Any
 from covey_schemas import limits
 from covey_schemas.base import Reason
 from covey_schemas.errors import EXIT_COVEY
-from covey_schemas.jobs import Failure
+from covey_schemas.jobs import FINISHED, Failure
 from covey_schemas.units import plural
 from covey_services.job_driver import endings, holdings, launch, task_views
 from covey_services.job_driver.avoidance import Avoidance
@@ -22,7 +22,7 @@ TENURE_SECONDS = 1.0
 """A lane is kept this long before it goes to the back of the queue for the sake of others."""
 
 _RETRIES_SCANNED = 1000
-_DONE = Reason(endings.FINISHED, "every task has ended")
+_DONE = Reason(FINISHED, "every task has ended")
 _PEER_ENDED = Reason("peer_failed", "another rank of its task has failed")
 
 

@@ -8,7 +8,15 @@ from msgspec import structs
 
 from covey_schemas.base import Reason
 from covey_schemas.errors import EXIT_COVEY, Code
-from covey_schemas.jobs import EXIT_TIME_LIMIT, IDLE_GPU, PREEMPTED, REQUEUED, Failure, SubmitJob
+from covey_schemas.jobs import (
+    EXIT_TIME_LIMIT,
+    FINISHED,
+    IDLE_GPU,
+    PREEMPTED,
+    REQUEUED,
+    Failure,
+    SubmitJob,
+)
 from covey_schemas.processes import Exit
 from covey_schemas.units import format_duration, plural
 from covey_schemas.usage import GpusIdle
@@ -18,7 +26,6 @@ TIME_LIMIT = "time_limit"
 NODE_LOST = "node_lost"
 NOT_STARTED = "not_started"
 DATA_MOVED = "data_moved"
-FINISHED = "finished"
 CANCELLED = Reason("cancelled", "it was cancelled")
 REQUEUING = Reason(REQUEUED, "it was requeued")
 

@@ -7,7 +7,7 @@ from typing import Any
 from covey_schemas import limits
 from covey_schemas.base import Reason
 from covey_schemas.errors import Code, Rejected
-from covey_schemas.jobs import IDLE_GPU, PREEMPTED, Failure, JobResolved
+from covey_schemas.jobs import FINISHED, IDLE_GPU, PREEMPTED, Failure, JobResolved
 from covey_schemas.units import format_duration, seconds
 from covey_services.job_driver import endings, engine, holdings, launch, roles
 from covey_services.job_driver.avoidance import Avoidance
@@ -16,8 +16,8 @@ from covey_services.job_driver.ownership import Datasets
 from covey_services.job_driver.state import Holding, Job, Run
 from covey_services.kernel.decisions import Decisions, Emit
 
-_FINISHED = Reason(endings.FINISHED, "the roles that decide have succeeded")
-_CAME_DOWN = Reason(endings.FINISHED, "it exited with code 0, and is kept up")
+_FINISHED = Reason(FINISHED, "the roles that decide have succeeded")
+_CAME_DOWN = Reason(FINISHED, "it exited with code 0, and is kept up")
 _OVERRULING = (TIME_LIMIT, DATA_MOVED, IDLE_GPU, Code.LIMIT, Code.INTERNAL, Code.LOG_DAMAGED)
 """Reasons for a stop that stand, however the stopped processes then end."""
 

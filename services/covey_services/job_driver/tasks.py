@@ -11,7 +11,7 @@ from msgspec import structs
 from covey_schemas.base import Reason
 from covey_schemas.errors import EXIT_COVEY, Code, Rejected
 from covey_schemas.indices import Indices, accepted_indices, write_indices
-from covey_schemas.jobs import PREEMPTED, SubmitJob
+from covey_schemas.jobs import FINISHED, PREEMPTED, SubmitJob
 from covey_schemas.processes import Exit
 from covey_schemas.resources import Slot
 from covey_services.job_driver import endings
@@ -117,7 +117,7 @@ def _judge(spec: SubmitJob, array: Array, run: Run, index: int) -> None:
     ending, own = endings.of_process(None, node, end).code, end.exit_code or EXIT_COVEY
     code = own if end.cause == "lost" else endings.exit_code(ending, own)
     if spec.keep_up:
-        ending, code = (endings.FINISHED, 0) if endings.succeeded(end) else (ending, code)
+        ending, code = (FINISHED, 0) if endings.succeeded(end) else (ending, code)
         ran = end.time.timestamp() - run.began if run.began else 0
         delay = endings.keep_up(spec, ending, end.exit_code, ran, array.pauses.get(position, 0))
         array.pauses[position] = delay or 0
