@@ -14,7 +14,7 @@ _QUOTED_OR_FIELD = re.compile(
 _LISTED_FIELDS = re.compile(
     r"strict makes nodes and racks|(?:gpus and devices\.gpu|replicas and|lines and)\b"
     r"|\b(?:Add|Keep only|or|needs|Give) (?:array|lines|gpus|replicas|warn)(?=[.,]| or )"
-    r"|\bnear(?=, which)"
+    r"|\bnear(?=, which)|(?<=time_limit, )priority|(?<=max_parallel or )name"
 )
 """Where a field's name is also a plain word, only its place in the sentence tells."""
 _IN_PROSE = {"the priority ": "priority", "the time limit ": "time_limit"}

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from covey.client import submission
-from covey.client.finding import JobFilters, find_job
+from covey.client.finding import JobFilters, find_job, with_dependencies
 from covey.client.identity import Identity, identify
 from covey.client.link import Link
 from covey.client.output import Gap, Output
@@ -160,6 +160,7 @@ class AsyncCluster:
         """Queue a job that is already described, adding this process's environment."""
         if self._about is None:
             self._about = await self.ask(GetCluster())
+        spec = await with_dependencies(self.link, spec)
         if warning := submission.proxy_warning(spec):
             self.link.announce(warning)
         if isinstance(spec, SyncedJob):

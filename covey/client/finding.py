@@ -31,6 +31,7 @@ class JobFilters(TypedDict, total=False):
     name: str | None
     labels: Mapping[str, str]
     node: str | None
+    after: str | None
 
 
 def own_user(link: Link) -> str:

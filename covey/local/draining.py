@@ -85,7 +85,9 @@ def cancel_unverified(state: State, announce: Announce) -> None:
                 with suppress(Rejected):
                     await cluster.send(CancelJob(view.job))
         if found:
-            announce(f"cancelled {_name(found)}, from before users were verified. Submit again")
+            announce(
+                f"cancelled {_name(found, False)}, from before users were verified. Submit again"
+            )
 
     with suppress(CoveyError):
         asyncio.run(cancel())
@@ -147,7 +149,9 @@ async def _await_ends(cluster: AsyncCluster, state: State, jobs: list[JobView]) 
             view = await cluster.ask(GetJob(view.job, wait=1))
 
 
-def _name(jobs: list[JobView]) -> str:
-    named = ", ".join(view.job for view in jobs[:_NAMED])
+def _name(jobs: list[JobView], with_users: bool = True) -> str:
+    named = ", ".join(
+        f"{v.job} ({v.user})" if with_users and v.user else v.job for v in jobs[:_NAMED]
+    )
     rest = f" and {len(jobs) - _NAMED} more" if len(jobs) > _NAMED else ""
     return f"job{'s' * (len(jobs) > 1)} {named}{rest}"

@@ -79,20 +79,22 @@ class ProcessNames:
     def learn(self, command: Request) -> None:
         """A launch lists a gang by rank, and gives a task its number in a variable."""
         if isinstance(launch := command.data, processes.StartProcesses) and command.job:
+            gang = launch.env.get("COVEY_WORLD_SIZE", "1") != "1"
             for rank, one in enumerate(launch.processes):
-                name = _name(rank, one.env.get("COVEY_TASK"))
+                name = _name(rank, one.env.get("COVEY_TASK"), gang)
                 _remember(self._names, one.id or "", name, _PROCESSES_REMEMBERED)
 
     def name(self, past: Past, job: str, process: str) -> str:
         """If its launch is too long ago, the job's view may still have it."""
         if process not in self._names and past.job(job):
-            for one in past.view(job).processes:
-                _remember(self._names, one.id, _name(one.rank, one.task), _PROCESSES_REMEMBERED)
+            for one in (view := past.view(job)).processes:
+                name = _name(one.rank, one.task, view.replicas > 1)
+                _remember(self._names, one.id, name, _PROCESSES_REMEMBERED)
         return self._names.get(process) or f"process {process}"
 
 
-def _name(rank: int, task: int | str | None) -> str:
-    return f"rank {rank}" if task is None else f"task {task}"
+def _name(rank: int, task: int | str | None, gang: bool) -> str:
+    return f"rank {rank}" if task is None else f"task {task}" + f" rank {rank}" * gang
 
 
 class StoryRecorder:
@@ -174,7 +176,7 @@ def describe(data: object, name: Callable[[str], str]) -> str:
         case jobs.SubmitJob():
             return f"{data.user or 'someone'} submits: {shlex.join(data.command)}"
         case jobs.CancelJob():
-            return "someone asks to cancel it"
+            return "someone asks to cancel " + ("it" if data.task is None else f"task {data.task}")
         case jobs.JobStarted():
             return f"attempt {data.attempt} runs"
         case jobs.JobRetrying(reason=Reason(code=jobs.PREEMPTED)):

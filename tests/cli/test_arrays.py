@@ -110,7 +110,7 @@ def test_it_stops_after_so_many_failures_and_a_rerun_does_the_rest(cluster, clie
     script = "[ $COVEY_TASK -lt 2 -o -e mended ] && echo $COVEY_TASK >> ran"
     job = client.submit(script, array=range(300), max_failures=2, max_parallel=1, cwd=tmp_path)
     outcome = job.wait(60)
-    assert (outcome.state, outcome.array.succeeded) == ("failed", 2) and outcome.array.waiting
+    assert (outcome.state, outcome.array.succeeded) == ("failed", 2) and outcome.array.cancelled
     (tmp_path / "mended").touch()
     again = cluster.covey("rerun", job.id).stdout.strip()
     assert client.job(again).wait(60).array.succeeded == 298

@@ -18,7 +18,7 @@ def python(source):
     [
         (["sh", "-c", "exit 3"], 3),
         (["sh", "-c", "kill -KILL $$"], 137),
-        (["--time-limit", "0.2", "sleep", "600"], 124),
+        (["--time-limit", "0.2s", "sleep", "600"], 124),
     ],
 )
 def test_run_exits_with_the_code_of_the_job_and_says_why_in_one_line(cluster, arguments, code):

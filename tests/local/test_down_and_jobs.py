@@ -1,5 +1,6 @@
 """What `down` does with running and waiting jobs."""
 
+import getpass
 import os
 import signal
 from functools import partial
@@ -45,7 +46,8 @@ def test_requeued_jobs_run_again_and_a_users_drain_outlasts_down(local, broker):
     with covey.connect(broker.url) as client:
         job = client.submit(["sleep", 600], job="again")
         wait_for(lambda: job.view().state == "running")
-        assert "stopping job again, to run again" in local.covey("down", "--requeue").stderr
+        said = local.covey("down", "--requeue").stderr
+        assert f"stopping job again ({getpass.getuser()}), to run again" in said
         local.up()
         wait_for(lambda: (view := job.view()).state == "running" and view.attempt == 2)
 

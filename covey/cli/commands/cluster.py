@@ -96,9 +96,7 @@ def up(
             if started:
                 _invite(home, state)
             else:
-                print(
-                    "to add a machine, `covey token --role node` prints a token for it to join with"
-                )
+                print("to add a machine, `covey token --role node --name join` prints the token")
         if variable := access.selector():
             remark(f"{variable} is set, so other commands will use the cluster that it names")
         elif access.login_socket() and not state.plan.multi_user:

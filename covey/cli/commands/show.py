@@ -32,6 +32,8 @@ from covey_schemas.resources import Assigned
 from covey_schemas.units import format_duration, format_memory, plural
 
 _NODES_NAMED = 50
+_CANCELLED = "it was cancelled"
+"""The `message` of a task that was cancelled alone."""
 
 
 def show(
@@ -55,13 +57,13 @@ def show(
             print_json(fields)
             return
         print(format_table(row for row in _facts(view) if row[1] not in (None, "")))
-        if view.array:
-            for table in _task_tables(view, view.array, task, usage):
+        if array := view.array:
+            processes = [_as_counted(view, process) for process in view.processes]
+            view = msgspec.structs.replace(view, processes=processes)
+            for table in _task_tables(view, array, task, usage):
                 print("\n" + table)
             if task is not None:
-                view = msgspec.structs.replace(
-                    view, failure=_failure_of(view.processes, view.array)
-                )
+                view = msgspec.structs.replace(view, failure=_failure_of(processes))
         elif view.processes:
             heading = "RANK ROLE NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
             rows = [_process_row(process, usage.get(process.id)) for process in view.processes]
@@ -103,12 +105,17 @@ def _more(count: int) -> str:
     return f"\nand {count:,} more" if count > 0 else ""
 
 
-def _failure_of(processes: list[ProcessView], array: ArrayView) -> Failure | None:
-    """The rank that failed first, if the array tells. The others were most likely stopped."""
-    first = {one.id for one in array.failures}
-    ranked = sorted(processes, key=lambda one: (one.id not in first, (one.exit_code or 0) > 128))
-    failed = (one for one in ranked if one.exit_code and one.state != "lost")
+def _failure_of(processes: list[ProcessView]) -> Failure | None:
+    failed = (one for one in processes if one.exit_code and one.state not in ("lost", "cancelled"))
     return next((Failure(p.rank, p.node, p.id, p.exit_code, task=p.task) for p in failed), None)
+
+
+def _as_counted(view: JobView, process: ProcessView) -> ProcessView:
+    """A task that will not run again does not wait."""
+    dropped = process.message == _CANCELLED or (view.ended and process.state == "waiting")
+    if dropped and process.state in ("waiting", "exited"):
+        return msgspec.structs.replace(process, state="cancelled", message=None)
+    return process
 
 
 async def _measure(cluster: AsyncCluster, view: JobView) -> dict[str, Usage]:

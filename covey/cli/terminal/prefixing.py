@@ -1,7 +1,7 @@
 """Merges the output of several ranks into lines that each name their rank."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -49,6 +49,8 @@ class Prefixer:
     ranks: int
     shared: bool = False
     terminals: Collection[int] = ()
+    label: Callable[[int], bytes] | None = None
+    """What a prefix shows, if not the rank."""
     _held: dict[Source, tuple[bytes, float]] = field(default_factory=dict)
     _lines: dict[int, _Line] = field(default_factory=dict)
     _bars: dict[Source, bytes] = field(default_factory=dict)
@@ -97,7 +99,8 @@ class Prefixer:
         rank, descriptor = source
         if not (data := self._resume(source, data.replace(_CURSOR_UP, b""))):
             return descriptor, b""
-        prefix = b"[%*d] " % (len(str(self.ranks - 1)), rank)
+        label = self.label(rank) if self.label else b"%*d" % (len(str(self.ranks - 1)), rank)
+        prefix = b"[%s] " % label
         line = self._lines.setdefault(0 if self.shared else descriptor, _Line())
         way = self._make_way(line, source, data)
         before = b"\n" if way else line.last

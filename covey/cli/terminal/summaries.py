@@ -90,6 +90,10 @@ def describe_retry(job: str, earlier: AttemptView) -> str:
     cause = earlier.reason.message.rstrip(".")
     if earlier.reason.code == PREEMPTED:
         return f"job {job}: attempt {earlier.attempt} was pre-empted: {cause}. It queues again."
+    if earlier.reason.code == "requeued":
+        return f"job {job}: attempt {earlier.attempt} was requeued. It queues again."
+    if earlier.reason.code == "finished":
+        return f"job {job}: attempt {earlier.attempt} ended: {cause}. It starts again."
     verb = "was stopped" if earlier.reason.code == "data_moved" else "failed"
     return f"job {job}: attempt {earlier.attempt} {verb}: {cause}. Retrying."
 

@@ -85,10 +85,10 @@ function tile(device, node, { names, now }) {
     measured?.memory != null && `${memory(measured.memory)} in use`,
     device.reason && `withheld: ${device.reason}`,
   ].filter(Boolean).join("\n");
-  const share = ({ job, allocation, share, since }) =>
+  const share = ({ job, allocation, share, since, user }) =>
     h("a.share", {
       href: job && to(`jobs/${job}`),
-      title: `${job ?? allocation} ${names[job] ?? ""}, for ${duration(now - Date.parse(since) / 1000)}\n${about}`,
+      title: `${job ?? allocation} ${names[job] ?? ""}${user ? ` (${user})` : ""}, for ${duration(now - Date.parse(since) / 1000)}\n${about}`,
       "--tone": `var(--${tone(job ?? allocation)})`,
       "--part": share,
     }, h("b", job ?? allocation), share === 1 && h("small", names[job]));

@@ -75,8 +75,8 @@ function standing({ job, why, tale }) {
 }
 
 function progress(array) {
-  const states = ["succeeded", "failed", "running", "waiting"];
-  return panel("Progress", h("small", `${percent((array.succeeded + array.failed) / array.total)} of ${plural(array.total, "task")}`),
+  const states = ["succeeded", "failed", "cancelled", "running", "waiting"];
+  return panel("Progress", h("small", `${percent((array.succeeded + array.failed + array.cancelled) / array.total)} of ${plural(array.total, "task")}`),
     h(".padded", h(".progress", states.map((state) => array[state] > 0 && h(`i.${state}`, { "--part": array[state] }))),
       h("p.others", states.map((state) => badge(state, `${number(array[state])} ${state}`))),
       array.failed > 0 && h("p.quiet", `The numbers of the failed tasks: ${array.failed_tasks}`)));

@@ -39,7 +39,8 @@ class Administration(AllocationHistory):
             )
             raise Rejected(Code.IN_USE, message)
         for name in self.fleet.machines[data.node].holders:
-            job = self.state.allocations[name].subject
+            holder = self.state.allocations[name]
+            job = holder.subject + f" ({holder.account})" * bool(holder.account)
             message = f"job {job} still holds part of node {data.node}. Wait until it has stopped."
             raise Rejected(Code.IN_USE, message)
         yield Answer(request.ticket, data.node, nodes.NodeRemoved(data.node, member.join))
