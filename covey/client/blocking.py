@@ -3,17 +3,26 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Mapping,
+    Sequence,
+)
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack
 
 from covey.client.cluster import AsyncCluster, AsyncJob
 from covey.client.finding import JobFilters
 from covey.client.identity import Identity
 from covey.client.output import Output
-from covey.client.submission import CommandLine, JobOptions
+from covey.client.submission import CommandLine, JobOptions, StrPath
 from covey.client.why import Why
 from covey_bus.caller import TIMEOUT
 from covey_schemas.allocations import Ledger
@@ -26,6 +35,8 @@ from covey_schemas.units import Duration
 from covey_schemas.usage import UsageRow
 
 if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
     from covey.client.events import EventOptions, LoggedEvent
 
 P = ParamSpec("P")
@@ -136,6 +147,22 @@ class Job:
         """The output so far, of the latest attempt or of `attempt`. `follow` reads to the end."""
         output = self._job.logs(rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
         return self._thread.iterate(output)
+
+    def exec(
+        self,
+        command: CommandLine,
+        *,
+        rank: int | None = None,
+        task: int | None = None,
+        node: str | None = None,
+        input: bytes | str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: StrPath | None = None,
+        time_limit: Duration | None = None,
+    ) -> "CompletedProcess[bytes]":
+        """Run a command beside one of the job's processes, and return its code and output."""
+        running = partial(self._job.exec, command, rank=rank, task=task, node=node)
+        return self._thread.call(running, input=input, env=env, cwd=cwd, time_limit=time_limit)
 
 
 class Cluster:

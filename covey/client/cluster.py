@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, nullcontext, suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
@@ -13,7 +13,7 @@ from covey.client.finding import JobFilters, find_job
 from covey.client.identity import Identity, identify
 from covey.client.link import Link
 from covey.client.output import Gap, Output
-from covey.client.submission import CommandLine, JobOptions, SyncedJob
+from covey.client.submission import CommandLine, JobOptions, StrPath, SyncedJob
 from covey.client.task_output import reader_for
 from covey.client.watch import Watch
 from covey.client.why import Why, explain
@@ -25,6 +25,7 @@ from covey_schemas.cluster import ClusterView, GetCluster
 from covey_schemas.errors import Code, Rejected, UsageError
 from covey_schemas.jobs import TERMINAL, GetJob, JobState, JobView, ProcessView, SubmitJob
 from covey_schemas.nodes import DrainNode, ListNodes, NodeView, RemoveNode, ResumeNode
+from covey_schemas.processes import Attach
 from covey_schemas.quotas import (
     ClearQuota,
     Config,
@@ -39,6 +40,9 @@ from covey_schemas.usage import GetUsage, UsageRow
 from covey_schemas.validation import convert
 
 if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+    from covey.client.beside import Beside, Group, GroupOptions
     from covey.client.events import EventOptions, LoggedEvent
     from covey.client.syncing import Meter
 
@@ -130,6 +134,34 @@ class AsyncJob:
                     yield news
                 elif isinstance(news, Gap):
                     self._link.announce(news.message)
+
+    async def exec(
+        self,
+        command: CommandLine,
+        *,
+        rank: int | None = None,
+        task: int | None = None,
+        node: str | None = None,
+        input: bytes | str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: StrPath | None = None,
+        time_limit: Duration | None = None,
+    ) -> "CompletedProcess[bytes]":
+        """Run a command beside one of the job's processes, and return its code and output."""
+        from covey.client.beside import Beside
+
+        attach: Attach | None = None if input is None else "pipe"
+        one = Beside(command, rank=rank, task=task, node=node, cwd=cwd, attach=attach)
+        async with await self.start([one], env=env, time_limit=time_limit) as group:
+            return await group.communicate(input.encode() if isinstance(input, str) else input)
+
+    async def start(
+        self, processes: "Sequence[Beside]", **options: "Unpack[GroupOptions]"
+    ) -> "Group":
+        """Start processes beside the job's own, in one command."""
+        from covey.client.beside import start
+
+        return await start(self._link, self.id, processes, options)
 
 
 class AsyncCluster:

@@ -61,6 +61,11 @@ def why_waiting(view: JobView) -> Reason | None:
     return view.reason if view.state == "waiting" and view.phase != "backoff" else None
 
 
+def ranks_that_write(view: JobView) -> int:
+    """Where rank 0 alone runs the command, lines need no prefix."""
+    return 1 if view.spec.get("solo") or view.spec.get("framework") == "mpi" else view.replicas
+
+
 async def unless_lost(
     node: str,
     reading: Coroutine[Any, Any, T],

@@ -80,6 +80,11 @@ class Plan(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     image: str | None = None
     beside: str | None = None
     """The id of a live tree, whose user, environment, devices, image and fences it shares."""
+    own_env: bool = False
+    kept: list[bytes] = []
+    """With `beside`: the variables that it has exactly as that tree does."""
+    key_digest: str | None = None
+    window: tuple[int, int] | None = None
 
 
 class End(Struct, omit_defaults=True, gc=False):
@@ -123,6 +128,8 @@ class Entry(Struct, omit_defaults=True, gc=False):
     user: str | None = None
     """Whose it is, on a node of many users."""
     uid: int | None = None
+    beside: str | None = None
+    key_digest: str | None = None
 
 
 class Spawn(Struct, tag=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -9,6 +9,16 @@ THREADS = "OMP_NUM_THREADS"
 DEFAULTS = b"COVEY_DEFAULTS"
 """The variables that covey chose for this process, as `NAME=VALUE` with a tab between them."""
 
+PYTHON = "COVEY_PYTHON"
+"""Where a process is given this variable, its node fills in the interpreter that has covey."""
+
+OWN = tuple(
+    b"COVEY_" + name
+    for name in b"JOB ATTEMPT NODE RANK WORLD_SIZE ROLE ROLE_RANK PORTS CLUSTER GPU TASK LINE "
+    b"PARTITIONS PARTITIONS_FILE DATASET_DIR".split()
+)
+"""The variables by which covey tells a process its place in its job."""
+
 _FOREIGN = re.compile(
     rb"""
     # torchrun, and the frameworks that covey starts
@@ -16,8 +26,7 @@ _FOREIGN = re.compile(
     | MASTER_(ADDR|PORT) | TORCHELASTIC_.* | HOROVOD_(LOCAL_|CROSS_)?(RANK|SIZE)
     | TF_(CONFIG|CLUSTER) | JAX_(COORDINATOR_ADDRESS|NUM_PROCESSES|PROCESS_ID|LOCAL_DEVICE_IDS)
     # covey
-    | COVEY_(JOB|ATTEMPT|NODE|RANK|WORLD_SIZE|ROLE|ROLE_RANK|PORTS|CLUSTER|GPU|TASK|LINE|DEFAULTS)
-    | COVEY_(PARTITIONS|PARTITIONS_FILE|DATASET_DIR)
+    | %b | COVEY_(DEFAULTS|PYTHON|MPI_HOSTS)
     # Batch systems, less the settings of their commands
     | SLURM_(?!CONF$|CONF_SERVER$|JWT$|TIME_FORMAT$).* | SLURMD_.* | SUBMITIT_(EXECUTOR|FOLDER)
     | PBS_(?!CONF_FILE$|DEFAULT$|EXEC$|HOME$|SERVER$).* | LSB_(JOB.*|.*HOST.*|DJOB_.*)
@@ -28,7 +37,8 @@ _FOREIGN = re.compile(
     # The machine and the login
     | (CUDA|ROCR|HIP|NVIDIA)_VISIBLE_DEVICES | GPU_DEVICE_ORDINAL | ZE_AFFINITY_MASK
     | SSH_(CLIENT|CONNECTION|TTY) | NOTIFY_SOCKET | INVOCATION_ID | JOURNAL_STREAM
-    """,
+    """
+    % b"|".join(OWN),
     re.VERBOSE,
 )
 

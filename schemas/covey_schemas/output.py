@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from covey_schemas import limits
 from covey_schemas.base import NODE, Input, Name, Query, Record
+from covey_schemas.processes import Exit, Window
 
 Stream = Literal["stdout", "stderr"]
 Offset = Annotated[int, Meta(ge=0)]
@@ -33,6 +34,8 @@ class Chunk(Record, frozen=True):
     ended: bool
     missing: bool = False
     """The process has not arrived at the node yet, or its file was pruned or deleted."""
+    exit: Exit | None = None
+    """With `ended`, for a process beside another: how it ended."""
 
 
 class ReadOutput(Query[list[Chunk]], frozen=True):
@@ -50,6 +53,8 @@ class ReadOutput(Query[list[Chunk]], frozen=True):
     cursors: Annotated[list[Cursor], Meta(min_length=1, max_length=2 * limits.REPLICAS)]
     wait: Wait = 0
     limit: Annotated[int, Meta(ge=1, le=CHUNK_BYTES)] = CHUNK_BYTES
+    key: Annotated[str, Meta(max_length=256)] | None = None
+    """For processes beside others: the secret text of their `key_digest`."""
 
 
 class Written(Record, frozen=True):
@@ -75,7 +80,5 @@ class WriteInput(Query[Written], frozen=True):
     offset: Annotated[int, Meta(ge=0, lt=2**62)] = 0
     data: Annotated[bytes, Meta(max_length=CHUNK_BYTES // 2)] = b""
     eof: bool = False
-    window: (
-        tuple[Annotated[int, Meta(ge=0, le=65535)], Annotated[int, Meta(ge=0, le=65535)]] | None
-    ) = None
+    window: Window | None = None
     wait: Wait = 2

@@ -34,12 +34,15 @@ from covey_schemas.units import Duration, Memory, mebibytes, seconds, signal_num
 
 Attach = Literal["pipe", "pty"]
 DEFAULT_GRACE = 10
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
+Window = tuple[Annotated[int, Meta(ge=0, le=65535)], Annotated[int, Meta(ge=0, le=65535)]]
+"""A terminal's rows and columns."""
 
 
 class Bundle(Input, frozen=True):
     """An archive of code in the broker, by its SHA-256. A process's `cwd` is relative to it."""
 
-    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
+    sha256: Digest
     size: Annotated[int, Meta(ge=1)]
 
 
@@ -87,7 +90,16 @@ class ProcessSpec(Input, frozen=True):
     image: Text | None = None
     """A container image to run in."""
     beside: Name | None = None
-    """A running process on `node`, whose user, environment, devices and fences this one shares."""
+    """A job's running process on `node`, whose user, environment, devices and fences this shares.
+
+    Its `cwd` is relative to that process's. It is stopped with it, and forgotten once it has ended.
+    """
+    own_env: bool = False
+    """With `beside`: it takes only covey's and the devices' variables from that process."""
+    key_digest: Digest | None = None
+    """With `beside`: the SHA-256 of the `key` that `output.read` needs on a cluster of one user."""
+    window: Window | None = None
+    """The first size of its terminal."""
 
     @at_the_door
     def __post_init__(self) -> None:
@@ -141,7 +153,10 @@ class StartProcesses(Command, frozen=True):
     SERVICE: ClassVar = PROCESS_MANAGER
     processes: Annotated[list[ProcessSpec], Meta(min_length=1, max_length=limits.REPLICAS)]
     sealed_env: bytes | None = None
-    """An environment sealed with the cluster's key. It replaces the node's own."""
+    """An environment sealed with the cluster's key. It replaces the node's own.
+
+    For a process `beside` another, it is added to that one's, unless it has `own_env`.
+    """
     env: Environment = {}
     """Added for every process, before the process's own `env`."""
     bundle: Bundle | None = None
@@ -209,6 +224,8 @@ class ProcessesAccepted(Event, frozen=True):
     processes: dict[str, list[str]]
     fences: dict[str, Fence] = {}
     """Those of the `allocation` that they run within, by node."""
+    user: str | None = None
+    """Whose they are, if an admin starts them beside another user's processes."""
 
 
 class ProcessesStopping(Event, frozen=True):

@@ -1,4 +1,4 @@
-"""Carries `covey run`'s standard input, and its terminal's size, to rank 0."""
+"""Carries this process's standard input, and its terminal's size, to a process on a node."""
 
 import asyncio
 import os
@@ -6,19 +6,23 @@ import signal
 import stat
 import termios
 import tty
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from covey.cli.terminal import descriptors
 from covey.cli.terminal.console import Console
 from covey.cli.terminal.descriptors import STDIN
 from covey.client.concurrency import run_together
+from covey.client.link import Link
+from covey.client.output import ranks_that_write
 from covey.client.watch import Watch
 from covey_schemas.errors import Code, CoveyError, Rejected
 from covey_schemas.jobs import JobView, ProcessView
 from covey_schemas.output import WriteInput
 
 _READ_BYTES = 1 << 18
+_DETACH_KEYS = b"\x10\x11"
+"""Ctrl-P Ctrl-Q, as in Docker."""
 
 
 def has_input() -> bool:
@@ -29,12 +33,24 @@ def has_input() -> bool:
         return False
 
 
-class InputRelay:
-    """Reads the next block only when the process has taken the last, so memory is bounded."""
+def window(ranks: int = 1) -> tuple[int, int] | None:
+    """The rows and columns that stdin's terminal has for a process, beside its lines' prefix."""
+    with suppress(termios.error):
+        rows, columns = termios.tcgetwinsize(STDIN)
+        if min(size := (rows, columns - len(f"[{ranks - 1}] ") * (ranks > 1))) > 0:
+            return size
+    return None
 
-    def __init__(self, watch: Watch, console: Console, pty: bool) -> None:
-        self._watch = watch
-        self._console = console
+
+class InputRelay:
+    """Reads the next block only when the process has taken the last, so memory is bounded.
+
+    With `detach`, it takes up a process that others may have written to, and keys can end that.
+    """
+
+    def __init__(self, link: Link, pty: bool, detach: Callable[[], None] | None = None) -> None:
+        self._link, self._detach = link, detach
+        self._last_key = b""
         self._typed = os.isatty(STDIN)
         self._terminal = pty and self._typed
         is_file = stat.S_ISREG(os.fstat(STDIN).st_mode)
@@ -42,34 +58,34 @@ class InputRelay:
         self._reading: asyncio.Future[bytes] | None = None
         self._consumed = False
 
-    async def run(self) -> None:
-        """Feed each attempt in turn, until the job ends."""
+    async def follow(self, watch: Watch, console: Console) -> None:
+        """Feed rank 0 of each attempt in turn, until the job ends."""
         while True:
-            view = await self._watch.until(_running_first_rank)
-            if self._watch.ended or not (process := _running_first_rank(view)):
+            view = await watch.until(_running_first_rank)
+            if watch.ended or not (process := _running_first_rank(view)):
                 return
-            await self._rewind(view)
-            await self._serve(view.attempt, process)
+            await self._rewind(view, console)
+            serving = self.serve(process.node, process.id, ranks_that_write(view))
+            await run_together([_attempts_end(watch, view.attempt)], [serving])
 
-    async def _rewind(self, view: JobView) -> None:
+    async def serve(self, node: str, process: str, ranks: int = 1) -> None:
+        """Feed one process. With a terminal, this goes on until it is cancelled."""
+        keeping = [self._keep_terminal(node, process, ranks)] if self._terminal else []
+        await run_together([self._feed(node, process), *keeping])
+
+    async def _rewind(self, view: JobView, console: Console) -> None:
         if self._start is not None:
             if self._reading:
                 await self._reading
             self._reading = None
             os.lseek(STDIN, self._start, os.SEEK_SET)
         elif self._consumed and not self._typed:
-            await self._console.remark(
+            await console.remark(
                 f"job {view.job}: attempt {view.attempt} gets only the input that was still "
                 "unread. Input from a file (`< FILE`) is given again in full."
             )
 
-    async def _serve(self, attempt: int, process: ProcessView) -> None:
-        extra = [self._feed(process)]
-        if self._terminal:
-            extra.append(self._keep_terminal(process))
-        await run_together([self._watch.until(lambda view: view.attempt > attempt)], extra)
-
-    async def _feed(self, process: ProcessView) -> None:
+    async def _feed(self, node: str, process: str) -> None:
         offset = 0
         while True:
             # A read cannot be taken back, so one that outlives an attempt serves the next.
@@ -80,11 +96,16 @@ class InputRelay:
                 raise CoveyError(f"cannot read standard input: {error.strerror}.") from None
             self._reading = None
             self._consumed = self._consumed or bool(data)
+            if self._detach is not None:
+                if self._terminal and _DETACH_KEYS in self._last_key + data:
+                    self._detach()
+                    return
+                self._last_key = data[-1:]
+                if (offset := await self._write(WriteInput(node, process))) < 0:
+                    return
             start, end = offset, offset + len(data)
             while True:
-                query = WriteInput(
-                    process.node, process.id, offset, data[offset - start :], not data
-                )
+                query = WriteInput(node, process, offset, data[offset - start :], not data)
                 if (offset := await self._write(query)) < 0 or not data:
                     return
                 if offset >= end:
@@ -93,14 +114,14 @@ class InputRelay:
     async def _write(self, query: WriteInput) -> int:
         """The offset that the process has reached, or -1 if it takes no more."""
         try:
-            written = await self._watch.link.insist(query)
+            written = await self._link.insist(query)
         except Rejected as error:
             if error.code not in (Code.NOT_FOUND, Code.ENDED):
                 raise
             return -1
         return -1 if written.closed else max(written.offset, query.offset)
 
-    async def _keep_terminal(self, process: ProcessView) -> None:
+    async def _keep_terminal(self, node: str, process: str, ranks: int) -> None:
         """Hold the terminal raw while we are in the foreground, and pass on its size."""
         changed = asyncio.Event()
         loop = asyncio.get_running_loop()
@@ -113,12 +134,14 @@ class InputRelay:
             while True:
                 changed.clear()
                 if _in_foreground():
-                    _make_raw(translate_newlines=self._watch.view.replicas > 1)
-                rows, columns = termios.tcgetwinsize(STDIN)
-                ranks = self._watch.view.replicas
-                if min(window := (rows, columns - len(f"[{ranks - 1}] ") * (ranks > 1))) > 0:
-                    await self._write(WriteInput(process.node, process.id, window=window))
+                    _make_raw(translate_newlines=ranks > 1)
+                if size := window(ranks):
+                    await self._write(WriteInput(node, process, window=size))
                 await changed.wait()
+
+
+async def _attempts_end(watch: Watch, attempt: int) -> None:
+    await watch.until(lambda view: view.attempt > attempt)
 
 
 def _running_first_rank(view: JobView) -> ProcessView | None:

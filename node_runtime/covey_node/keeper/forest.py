@@ -10,6 +10,7 @@ from pathlib import Path
 
 from covey_node import procfs
 from covey_node.journal import Journal, lost
+from covey_node.keeper import guests
 from covey_node.keeper.driver import Driver, Exited, News, Returned, StartFailed
 from covey_node.keeper.lanes import BRIEF_SECONDS, PATIENCE_SECONDS, Lanes, Queued
 from covey_node.keeper.output_guard import OutputGuard
@@ -196,6 +197,12 @@ class Forest:
 
     def _make_round(self, now: float) -> None:
         measured = [tree for tree in self.trees.values() if tree.task.measured]
+        limits = guests.shared_limits(self.trees.values())
+        for limit in limits:
+            if (guest := limit.enforce(now)) is not None:
+                self._ending[guest] = None
+                # Until it has died, the job's own trees would answer for its memory.
+                measured = [tree for tree in measured if tree not in limit.trees]
         for tree in measured:
             tree.enforce_memory(now)
             if tree.stopping:
@@ -203,7 +210,7 @@ class Forest:
         if inherited := [tree for tree in self._ending if tree.inherited]:
             _find_survivors(inherited)
             self._settle()
-        pause = _MEASURE_SECONDS if measured or inherited else _IDLE_SECONDS
+        pause = _MEASURE_SECONDS if measured or limits or inherited else _IDLE_SECONDS
         cost = time.monotonic() - now
         self._next_round = now + max(pause, min(cost / _MEASURING_SHARE, _IDLE_SECONDS))
 
@@ -211,6 +218,7 @@ class Forest:
         entry = Entry(plan.id, request.job, request.cause, time=time.time(), lane=plan.lane)
         entry.user = request.owner
         entry.uid = request.tenancy.account.uid if request.tenancy else None
+        entry.beside, entry.key_digest = plan.beside, plan.key_digest
         if self.closing:
             self._record(entry, lost(f"node {self._node} shut down"))
             return
@@ -221,6 +229,8 @@ class Forest:
         try:
             if refusal := request.refusal or self._guard.refusal(entry):
                 raise StartFailed(refusal)
+            if plan.beside is not None:
+                plan, request = guests.place(plan, request, self.trees.get(plan.beside), self._node)
             entry.mark, entry.ports, entry.devices = procfs.new_mark(), plan.ports, plan.devices
             entry.stop_signal, entry.grace = plan.stop_signal, plan.grace
             entry.signal_all = plan.signal_all
@@ -233,8 +243,10 @@ class Forest:
             end = End(failed.exit_code, entry.time, "start_failed", None, str(failed))
             self._record(entry, end)
             return
-        tree = self.trees[entry.id] = Tree(entry, task)
+        tree = self.trees[entry.id] = Tree(entry, task, (plan, request))
         self.journal.entries[entry.id] = entry
+        if plan.beside is not None:
+            self.trees[plan.beside].guests[tree] = None
         if entry.pid is not None:
             self._began(tree)
         if plan.lane is not None:
@@ -243,7 +255,7 @@ class Forest:
         if plan.time_limit is not None:
             self._deadlines[tree], tree.time_limit = now + plan.time_limit, plan.time_limit
             self._due = min(self._due, now + plan.time_limit)
-        if tree.task.measured:
+        if tree.task.measured or plan.beside is not None:
             self._next_round = min(self._next_round, now + _MEASURE_SECONDS)
             self._due = min(self._due, self._next_round)
 
@@ -313,6 +325,11 @@ class Forest:
         tree.stop(time.monotonic())
         self._ending[tree] = None
         self._due = 0
+        self._stop_guests(tree, "was stopped")
+
+    def _stop_guests(self, host: Tree, why: str) -> None:
+        for guest in host.guests:
+            self._stop(guest, "stopped", f"the process that it ran beside {why}")
 
     def _child_reaped(self, pid: int, status: int) -> None:
         if self._helpers is not None and pid not in self._mains:
@@ -366,8 +383,9 @@ class Forest:
         if self._orphans:
             self._assign_strays()
         ends = {tree: tree.end for tree in self._ending if tree.end is not None}
-        for tree in sorted(ends, key=lambda tree: ends[tree].time):
-            if tree.orphans:
+        for tree in sorted(ends, key=lambda tree: (not tree.entry.beside, ends[tree].time)):
+            if tree.orphans or tree.guests:
+                self._stop_guests(tree, "has ended")
                 tree.stop_leftovers(time.monotonic())
                 self._hold_back(tree.entry.lane)
                 self._due = 0
@@ -375,6 +393,8 @@ class Forest:
                 del self._ending[tree]
                 del self.trees[tree.entry.id]
                 self._deadlines.pop(tree, None)
+                if host := self.trees.get(tree.entry.beside or ""):
+                    del host.guests[tree]
                 if (lane := tree.entry.lane) is not None:
                     is_brief = ends[tree].time - tree.entry.time < BRIEF_SECONDS
                     self._lanes.vacate(
@@ -408,6 +428,9 @@ class Forest:
                 self._lanes.occupy(entry.lane, time.monotonic())
             tree.end = lost(f"node {self._node} {what}")
             self._ending[tree] = None
+        for tree in self.trees.values():
+            if host := self.trees.get(tree.entry.beside or ""):
+                host.guests[tree] = None
         if self._ending:
             _find_survivors(list(self._ending))
         self._settle()

@@ -9,7 +9,7 @@ from functools import cache
 from covey_node import procfs
 from covey_node.keeper.driver import StartFailed, Task
 from covey_node.keeper.recipients import Recipients
-from covey_node.keeper_protocol import End, Entry
+from covey_node.keeper_protocol import End, Entry, Plan, Spawn
 
 _LINGER_SECONDS = 2.0
 """How long what outlives the main process is left to finish by itself."""
@@ -24,8 +24,12 @@ _KILL_STUCK_SECONDS = 1.0
 class Tree:
     """The main process and its descendants. The keeper keeps `orphans` up to date."""
 
-    def __init__(self, entry: Entry, task: Task) -> None:
+    def __init__(self, entry: Entry, task: Task, origin: tuple[Plan, Spawn] | None = None) -> None:
         self.entry, self.task = entry, task
+        self.origin = origin
+        """What this keeper started it from."""
+        self.guests: dict[Tree, None] = {}
+        """The trees beside it. It is not gone until they are."""
         self.orphans: set[int] = set()
         """Members whose parent is outside the tree, other than the main process."""
         self.end: End | None = None

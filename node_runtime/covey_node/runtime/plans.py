@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from operator import attrgetter
@@ -35,6 +36,7 @@ _LOCAL_PATHS = (b"TMPDIR", b"TMP", b"TEMP", b"XDG_RUNTIME_DIR", b"SSH_AUTH_SOCK"
 _LOGIN_PATH = b"/usr/local/bin:/usr/bin:/bin"
 _TASKS_OWN = {"COVEY_TASK", "COVEY_ATTEMPT", "COVEY_LINE"}
 _in_common = attrgetter(*set(ProcessSpec.__struct_fields__) - {"id", "env", "output"})
+_KEPT = (*environment.OWN, *map(str.encode, (CUDA_VISIBLE, LOCKER_VARIABLE, SOCKET_VARIABLE)))
 _log = logging.getLogger(__name__)
 
 _unseal_cached = lru_cache(maxsize=16)(sealing.unseal)
@@ -82,6 +84,9 @@ class Planner:
         """`folder` holds the launch's bundle, or `failure` says why none does."""
         env: dict[bytes, bytes] = {}
         user = launch.owner.user if launch.owner else None
+        if any(spec.beside for spec in launch.processes):
+            yield from self._requests_beside(launch, key, user, failure)
+            return
         tenancy, bounds, devices = None, None, self._devices
         if self._fencing and launch.owner and (fence := launch.owner.fences.get(self._node)):
             bounds, devices = self._fencing.bounds(fence), partial(self._fencing.variables, fence)
@@ -119,6 +124,38 @@ class Planner:
         if plans:
             yield Spawn(plans, env, launch.job, launch.cause, owner=user, tenancy=tenancy)
 
+    def _requests_beside(
+        self, launch: Launch, key: bytes, user: str | None, failure: str | None
+    ) -> Iterator[Spawn]:
+        """Only what they add. The keeper has the rest, from the processes that they run beside."""
+        for own_env in sorted({spec.own_env for spec in launch.processes}):
+            specs = [spec for spec in launch.processes if spec.own_env == own_env]
+            try:
+                if failure is not None:
+                    raise CoveyError(failure)
+                tenancy = self._tenancy(user, None)
+                if own_env:
+                    env = self._shared(launch, key, tenancy)
+                else:
+                    env = _unsealed(launch, key, tenancy) or {}
+                    env = env | _encoded(launch.env)
+                home = tenancy.account.home if tenancy else None
+                plans = [self._plan_beside(spec, env, home) for spec in specs]
+            except CoveyError as error:
+                ids = [spec.id for spec in specs if spec.id]
+                yield refusal(ids, launch.job, launch.cause, f"node {self._node}: {error}", user)
+            else:
+                yield Spawn(plans, env, launch.job, launch.cause, owner=user, tenancy=tenancy)
+
+    def _plan_beside(
+        self, spec: ProcessSpec, shared: dict[bytes, bytes], home: bytes | None
+    ) -> Plan:
+        plan = self._plan(replace(spec, partitions=None), shared, b"", home, lambda _: {})
+        # A process that holds no device is given every variable that hides one.
+        kept = [*_KEPT, *_encoded(self._devices(spec))]
+        env = _encoded(spec.env)
+        return replace(plan, env=env, own_env=spec.own_env, kept=kept, key_digest=spec.key_digest)
+
     def _tenancy(self, user: str | None, bounds: Bounds | None) -> Tenancy | None:
         if self._accounts and user:
             return Tenancy(self._accounts.look_up(user), bounds)
@@ -134,10 +171,8 @@ class Planner:
         return None
 
     def _shared(self, launch: Launch, key: bytes, tenancy: Tenancy | None) -> dict[bytes, bytes]:
-        base = _login_variables(tenancy.account) if tenancy else self._own_env
-        if (sealed := launch.sealed_env) is not None:
-            unseal = _unseal_cached if len(sealed) <= _LARGEST_CACHED else sealing.unseal
-            base = unseal(sealed, key, tenancy.account.name if tenancy else None)
+        if (base := _unsealed(launch, key, tenancy)) is None:
+            base = _login_variables(tenancy.account) if tenancy else self._own_env
         env = {b"PYTHONUNBUFFERED": b"1"} | base
         for name in _NOT_INHERITED:
             env.pop(name, None)
@@ -171,6 +206,8 @@ class Planner:
         # What only the node can know comes last, so that no job overrides it.
         env = self._own(spec, shared) | _encoded(devices(spec))
         env[b"PWD"] = os.path.normpath(cwd)
+        if environment.PYTHON in spec.env:
+            env |= _encoded({environment.PYTHON: sys.executable})
         if partition_lists.is_worker(spec):
             env.pop(_PARTITIONS, None)
             env |= _encoded(self._data(spec))
@@ -192,6 +229,7 @@ class Planner:
             signal_all=spec.signal_all,
             image=spec.image,
             beside=spec.beside,
+            window=spec.window,
         )
 
     def _own(self, spec: ProcessSpec, shared: dict[bytes, bytes]) -> dict[bytes, bytes]:
@@ -206,6 +244,13 @@ class Planner:
         variables |= chosen
         variables.pop(CUDA_VISIBLE.encode(), None)
         return variables
+
+
+def _unsealed(launch: Launch, key: bytes, tenancy: Tenancy | None) -> dict[bytes, bytes] | None:
+    if (sealed := launch.sealed_env) is None:
+        return None
+    unseal = _unseal_cached if len(sealed) <= _LARGEST_CACHED else sealing.unseal
+    return unseal(sealed, key, tenancy.account.name if tenancy else None)
 
 
 def _are_alike(specs: list[ProcessSpec]) -> bool:

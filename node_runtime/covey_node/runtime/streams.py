@@ -1,6 +1,7 @@
 """Answers the queries that read a process's output and write its input."""
 
 import asyncio
+import hashlib
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +13,17 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from covey_node.accounts import Accounts
+from covey_node.keeper_protocol import Entry
 from covey_node.output import acting, files, owners
 from covey_node.output.file_watch import FileWatch
 from covey_node.output.files import Source
 from covey_node.runtime.keeper_client import KeeperClient
 from covey_schemas import rights
 from covey_schemas.backoff import Backoff
+from covey_schemas.envelopes import moment
+from covey_schemas.errors import Code, Rejected
 from covey_schemas.output import Chunk, Cursor, ReadOutput, WriteInput, Written
+from covey_schemas.processes import Exit
 from covey_schemas.senders import Sender
 
 _UNWATCHED_SECONDS = 0.1
@@ -101,6 +106,11 @@ class Streams:
         entry = self._keeper.entries.get(cursor.process)
         if sender and not self._admits(cursor.process, query, sender):
             return Source(None, ended=bool(entry), known=bool(entry), expected=not entry)
+        if not sender and entry is None and cursor.process in self._keeper.live:
+            # Its files can be there before it is known whether they need a key.
+            return Source(None, ended=False, known=False, expected=True)
+        if not sender and entry is not None and entry.beside is not None:
+            _check_key(entry, query.key)
         source = files.locate(self._folder, cursor, entry)
         if self._accounts and entry and entry.output is not None and entry.user:
             return replace(source, opener=partial(acting.open_as, self._accounts, entry.user))
@@ -117,6 +127,10 @@ class Streams:
 
     def _settled(self, chunk: Chunk, source: Source) -> Chunk:
         """Output outlives the memory of its process, which has then long ended."""
+        entry = self._keeper.entries.get(chunk.process)
+        if chunk.ended and entry and entry.beside and (end := entry.end):
+            how = end.exit_code, moment(end.time), end.cause, end.signal, end.message
+            return replace(chunk, exit=Exit(entry.id, *how))
         if source.known or chunk.missing:
             return chunk
         arriving = chunk.process in self._keeper.live or chunk.process in self._keeper.entries
@@ -140,3 +154,13 @@ class Streams:
                 else:
                     stack.callback(self._file_watch.remove, watch, changed)
         return complete
+
+
+def _check_key(entry: Entry, key: str | None) -> None:
+    """With one user, an observer may read jobs' output, and ids are in the log."""
+    if key is None or hashlib.sha256(key.encode()).hexdigest() != entry.key_digest:
+        raise Rejected(
+            Code.FORBIDDEN,
+            f"the output of process {entry.id} is for whoever started it. "
+            "Give the `key` whose `key_digest` it was started with.",
+        )

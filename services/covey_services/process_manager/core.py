@@ -34,6 +34,7 @@ from covey_schemas.processes import (
     StopProcesses,
 )
 from covey_schemas.rights import Owned
+from covey_schemas.senders import Role
 from covey_schemas.units import mebibytes
 from covey_schemas.usage import GetUsage, UsageReport
 from covey_services.kernel.core import answers, handles, owns
@@ -81,13 +82,18 @@ class ProcessManager(ProcessHistory):
         if not isinstance(data, StartProcesses):
             outside = (process for process in self.among(data.processes) if process.job is None)
             yield from (Owned(f"process {process.id}", process.user) for process in outside)
-        elif grant := self.state.grants.get(data.allocation or ""):
+            return
+        if grant := self.state.grants.get(data.allocation or ""):
             yield Owned(f"the allocation {data.allocation}", grant.user)
+        for spec in data.processes:
+            if (host := self.find(spec.node, spec.beside or "")) and host.job is not None:
+                yield Owned(f"job {host.job}", host.user)
 
     @handles(StartProcesses)
     def _start(self, data: StartProcesses, request: Request, now: float) -> Decisions:
         if request.job is None:
             self._check_outside(data)
+        hosts_user = self._check_hosts(data) if any(p.beside for p in data.processes) else None
         stem = wire.digest(f"{request.ticket} {now}".encode())[:12]
         ids: dict[str, list[str]] = {}
         for index, spec in enumerate(data.processes):
@@ -103,9 +109,10 @@ class ProcessManager(ProcessHistory):
                 raise Rejected(Code.NODE_UNAVAILABLE, message)
             ids.setdefault(spec.node, []).append(spec.id or f"p{stem}-{index}")
         grant = self.state.grants.get(data.allocation or "")
-        accepted = ProcessesAccepted(
-            ids, {node: grant.fences[node] for node in ids} if grant else {}
-        )
+        fences = {node: grant.fences[node] for node in ids} if grant else {}
+        # Any other sender stays the owner, so the node can tell if it is not the host's.
+        is_admin = request.sender is not None and request.sender.role == Role.ADMIN
+        accepted = ProcessesAccepted(ids, fences, hosts_user if is_admin else None)
         yield Answer(request.ticket, request.job or request.id, accepted)
         for name, names in ids.items():
             if name in self.state.nodes and not self.state.nodes[name].gone:
@@ -140,6 +147,35 @@ class ProcessManager(ProcessHistory):
                 f"{self.outside:,} processes are not cleared, and the limit is "
                 f"{limits.UNCLEARED_PROCESSES:,}. Send process.clear for those that have ended.",
             )
+
+    def _check_hosts(self, data: StartProcesses) -> str | None:
+        """The user of the processes that these are to run beside."""
+        if data.allocation or data.bundle or not all(spec.beside for spec in data.processes):
+            raise Rejected(
+                Code.INVALID,
+                "with `beside`, every process needs one, and there is no allocation or bundle. "
+                "Send the others in a process.start of their own.",
+            )
+        users = set()
+        for spec in data.processes:
+            host, node = self.find(spec.node, spec.beside or ""), self.state.nodes.get(spec.node)
+            if not (host and host.job and host.live and host.pid) or host.stopping:
+                raise Rejected(
+                    Code.ENDED,
+                    f"no job has the process {spec.beside} running on {spec.node}, so nothing was "
+                    "started. It may have ended or be stopping: see `covey show`.",
+                )
+            if node and capabilities.BESIDE not in node.report.capabilities:
+                raise Rejected(
+                    Code.NODE_UNAVAILABLE,
+                    f"node {spec.node} started job {host.job} with an earlier release, which "
+                    "cannot run a process beside another. Upgrade and drain the node.",
+                )
+            users.add(host.user)
+        if len(users) > 1:
+            message = "those processes belong to several users. Send a process.start for each."
+            raise Rejected(Code.INVALID, message)
+        return users.pop()
 
     def _named(self, ids: dict[str, list[str]], request: Request) -> list[Process]:
         """The known processes among `ids`, provided that the sender may act on them."""

@@ -64,6 +64,9 @@ class ProcessHistory(Core):
         self.fenced.pop(process.id, None)
         for ticket in self._stops_of.pop(process.id, ()):
             self.changed_stops[ticket] = None
+        if process.is_beside and process.id in self.state.processes:
+            del self.state.processes[process.id]
+            self.outside -= 1
         if process.in_lane:
             self.state.processes.pop(process.id, None)
             self._by_job.get(process.job or "", {}).pop(process.id, None)
@@ -123,8 +126,9 @@ class ProcessHistory(Core):
     @folds(processes.StartProcesses)
     def _asked(self, data: processes.StartProcesses, sent: Request) -> None:
         """Know a job's processes from here: a log that lost their acceptance has news of them."""
+        user = data.owner.user if data.owner else None
         for spec in data.processes:
-            self._add(Process(spec.id or "", spec.node, sent.job, bool(spec.lane)))
+            self._add(Process(spec.id or "", spec.node, sent.job, bool(spec.lane), user))
 
     def _add(self, process: Process) -> None:
         self.state.processes[process.id] = process
@@ -150,17 +154,14 @@ class ProcessHistory(Core):
         ):
             return
         ids = {node: iter(names) for node, names in data.processes.items()}
-        owner = command.owner
-        if fact.authid is not None:
-            owner = processes.Owner(fact.authid, fact.request.ticket, data.fences)
+        owner, user = command.owner, data.user or fact.authid
+        if user is not None:
+            owner = processes.Owner(user, fact.request.ticket, data.fences)
         for spec in command.processes:
             name, fence = next(ids[spec.node]), data.fences.get(spec.node)
             if fact.request.job is None:
-                self._add(
-                    Process(
-                        name, spec.node, None, user=fact.authid, fence=fence.id if fence else None
-                    )
-                )
+                within, is_beside = fence.id if fence else None, spec.beside is not None
+                self._add(Process(name, spec.node, None, False, user, within, is_beside))
             if fence is not None:
                 spec = structs.replace(spec, visible=fence.devices or None)
             process = self.state.processes.get(name)

@@ -57,8 +57,11 @@ class Process(Struct, omit_defaults=True):
     in_lane: bool = False
     """An array's task, which is forgotten as soon as it has ended."""
     user: str | None = None
+    """Its verified owner."""
     fence: str | None = None
-    """These two are for a process of no job: its verified owner, and what it runs within."""
+    """For a process of no job: what it runs within."""
+    is_beside: bool = False
+    """It is forgotten as soon as it has ended too, since its sender may be gone."""
 
     # What the node has said.
     unstarted: Unstarted | None = None
