@@ -96,6 +96,7 @@ FLAGS = {
     "framework": Flag(
         "--framework NAME", str, "torch (the default with -n), tensorflow, jax, mpi or none."
     ),
+    "solo": Flag("--solo", bool, "Only rank 0 runs the command. Other slots are held for exec."),
     "image": Flag("--image REF", str, "Run in this container image."),
     "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
     "retries": Flag("--retries N", int, "Restart a failed job, or task, up to N times."),

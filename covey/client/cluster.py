@@ -8,7 +8,9 @@ from contextlib import aclosing, nullcontext, suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
-from covey.client import submission
+from msgspec.structs import replace
+
+from covey.client import submission, way_back
 from covey.client.finding import JobFilters, find_job
 from covey.client.identity import Identity, identify
 from covey.client.link import Link
@@ -198,6 +200,8 @@ class AsyncCluster:
             from covey.client.syncing import ship
 
             spec = await ship(self.link.url, spec, self.meter)
+        if spec.is_solo and not spec.env.keys() & {"COVEY_TOKEN", "COVEY_URL", "COVEY_HOME"}:
+            spec = replace(spec, env=await way_back.variables(self.link) | spec.env)
         sender = senders.of_url(self.link.url)
         spec, key = submission.with_parent(spec, self._about), self._about.public_key
         accepted = await self.send(submission.seal_job(spec, key, sender and sender.user))

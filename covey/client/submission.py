@@ -95,6 +95,7 @@ class JobOptions(TypedDict, total=False):
     time_retries: int
     keep_up: bool
     image: StrPath | None
+    solo: bool
 
 
 class SyncedJob(SubmitJob, frozen=True):
@@ -190,13 +191,6 @@ def _seal(inherited: _Variables, own: _Variables, key: bytes, user: str | None) 
 
 def is_array(spec: SubmitJob) -> bool:
     return bool(spec.array or spec.lines)
-
-
-def fewest_processes(spec: SubmitJob) -> int:
-    """How many processes a job has. With `near`, its data may call for more."""
-    if spec.roles:
-        return max(sum(role.replicas or 1 for role in spec.roles.values()), 2 if spec.near else 1)
-    return 2 if spec.near else spec.replicas or 1
 
 
 def proxy_warning(spec: SubmitJob) -> str | None:

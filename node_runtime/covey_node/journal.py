@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from covey_node import journal_format
-from covey_node.keeper_protocol import DAMAGE, End, Entry, sendable
+from covey_node.keeper_protocol import DAMAGE, End, Entry, output_path, sendable
 from covey_node.procfs import boot_id
 from covey_schemas.errors import CoveyError
 
@@ -84,7 +84,11 @@ class Journal:
             len(self._logged) > self._remembered or next(iter(self._logged.values())) < now
         ):
             forgotten.append(self._logged.popitem(last=False)[0])
-            del self.entries[forgotten[-1]]
+            if self.entries.pop(forgotten[-1]).beside:
+                # Only its entry says that its output is private.
+                for stream in ("stdout", "stderr"):
+                    with suppress(OSError):
+                        os.unlink(output_path(self._path.parent, forgotten[-1], stream))
         if self.behind or self._lines > 4 * len(self.entries) + _SLACK_LINES:
             self._rewrite()
         return forgotten

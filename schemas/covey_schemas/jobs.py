@@ -139,6 +139,13 @@ class SubmitJob(Command, frozen=True):
     """It starts again whenever it ends, until it is cancelled."""
     image: Annotated[Text, Meta(min_length=1, max_length=4096)] | None = None
     """A container image to run in."""
+    solo: bool = False
+    """Only rank 0 runs the command, and decides. The other slots are held for processes beside."""
+
+    @property
+    def is_solo(self) -> bool:
+        """With `mpi` too, since rank 0 runs its launcher."""
+        return self.solo or self.framework == "mpi"
 
     @at_the_door
     def __post_init__(self) -> None:
@@ -172,6 +179,11 @@ class SubmitJob(Command, frozen=True):
             )
 
     def _check_roles(self) -> None:
+        if self.is_solo:
+            raise UsageError(
+                f"{'solo' if self.solo else 'framework mpi'} runs one command, so it takes no "
+                "roles, success or near. Give the number of slots in replicas."
+            )
         names = list(self.roles) or ([CHIEF, WORKER] if self.near else [WORKER])
         if (self.roles or self.near) and (self.replicas or self.per_node):
             given = (

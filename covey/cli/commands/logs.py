@@ -10,6 +10,7 @@ from covey.cli.terminal.array_console import ArrayConsole
 from covey.cli.terminal.console import Console, JsonConsole
 from covey.cli.terminal.summaries import describe_end
 from covey.client.cluster import AsyncCluster
+from covey.client.output import ranks_that_write
 from covey.client.task_output import reader_for
 from covey.client.watch import Watch
 from covey_schemas.errors import EXIT_COVEY, CoveyError
@@ -33,7 +34,7 @@ def logs(
         watch = await handle.watch() if follow else Watch(cluster.link, await handle.view())
         onward = follow and attempt is None and task is None
         reader = reader_for(watch, rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
-        ranks = watch.view.replicas if rank is None else 1
+        ranks = ranks_that_write(watch.view) if rank is None else 1
         console: Console
         if as_json:
             console = JsonConsole(job)

@@ -25,6 +25,8 @@ class Wiring:
         """`outputs` gives output and error, or is given the terminal that is both."""
         if plan.attach == "pty":
             self.attachment = terminal = Terminal()
+            if plan.window is not None:
+                terminal.resize(plan.window)
             outputs(terminal.descriptor)
             terminal.preload(plan.stdin)
             self._hand_over(terminal.name)

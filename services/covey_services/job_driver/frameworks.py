@@ -106,6 +106,7 @@ def _jax_own(rank: Rank, shared: Variables) -> tuple[Variables, Variables]:
 
 FRAMEWORKS = {
     "none": Framework(),
+    "mpi": Framework(),
     "torch": Framework(_torch_shared, _torch_own, rendezvous_port=True, sees_local_devices=True),
     "tensorflow": Framework(_tensorflow_shared, _tensorflow_own, port_each=True),
     "jax": Framework(_jax_shared, _jax_own, rendezvous_port=True),

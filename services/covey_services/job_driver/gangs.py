@@ -68,10 +68,8 @@ class GangJob:
     def _decided(self, run: Run) -> bool:
         """Whether only some roles decide, and all their processes have succeeded."""
         job = self.job
-        if not run.exits or (deciding := roles.deciding(job.spec)) is None:
+        if not (deciders := run.exits and roles.deciders(job.spec, job.attempts[-1].resolved)):
             return False
-        ranks = enumerate(roles.by_rank(job.spec, job.attempts[-1].resolved))
-        deciders = (rank for rank, part in ranks if part.role in deciding)
         return all(endings.succeeded(run.exits.get(rank)) for rank in deciders)
 
     def judge(self, reason: Reason) -> Verdict | None:

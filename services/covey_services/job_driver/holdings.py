@@ -84,7 +84,7 @@ def request(job: Job, **fields: Any) -> Send:
         capabilities.PARTITION_LISTS: resolved and resolved.selections,
         capabilities.SIGNAL_ALL: spec.signal_all,
         capabilities.IMAGES: spec.image,
-        capabilities.BESIDE: spec.framework == "mpi",
+        capabilities.BESIDE: spec.is_solo,
         capabilities.OWNERS: job.verified,
     }
     with lenient.accepted():

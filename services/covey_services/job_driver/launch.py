@@ -13,7 +13,7 @@ from covey_schemas.lenient import accepted
 from covey_schemas.ports import LAST_PORT
 from covey_schemas.processes import Owner, ProcessSpec, StartProcesses, fences
 from covey_schemas.resources import GPU, Assigned, Resources, Slot
-from covey_services.job_driver import roles, tasks
+from covey_services.job_driver import roles, solo, tasks
 from covey_services.job_driver.frameworks import FRAMEWORKS, Framework, Rank, World, endpoints
 from covey_services.job_driver.state import Array, Holding, Job, Run
 
@@ -161,6 +161,7 @@ def of_gang(job: Job, holding: Holding, now: float) -> StartProcesses:
     for slot in slots if framework.sees_local_devices else ():
         on_node.setdefault(slot.node, {}).update({(one.type, one.id): one for one in slot.devices})
     processes, size = [], len(msgspec.json.encode((spec.sealed_env, shared)))
+    several = len(slots) > 1 and not spec.is_solo
     for rank, slot, part in zip(gang.ranks, slots, parts, strict=True):
         env, defaults = framework.own(rank, shared)
         env |= {
@@ -190,7 +191,7 @@ def of_gang(job: Job, holding: Holding, now: float) -> StartProcesses:
                 attach=spec.attach if rank.rank == 0 else None,
                 memory=part.resources.memory,
                 output=spec.output
-                and _output_path(job, attempt.number, "rank", rank.rank, len(slots) > 1),
+                and _output_path(job, attempt.number, "rank", rank.rank, several),
                 id=f"{job.nonce}-{attempt.number}-{_serial(job, now)}-{rank.rank}",
                 ports=rank.ports,
                 devices=slot.devices,
@@ -206,6 +207,8 @@ def of_gang(job: Job, holding: Holding, now: float) -> StartProcesses:
                 f"take {size:,} bytes, and the limit is {limits.LAUNCH_BYTES:,}. "
                 "Use fewer processes.",
             )
+    if spec.is_solo:
+        processes = solo.arrange(spec, holding, processes)
     owner = _owner(job, holding, [part.resources for part in parts])
     return StartProcesses(processes, spec.sealed_env, shared, spec.bundle, owner=owner)
 

@@ -49,7 +49,16 @@ def by_rank(spec: SubmitJob, resolved: JobResolved | None) -> list[Part]:
 
 def framework(spec: SubmitJob) -> str:
     """The framework whose variables the processes get."""
-    return spec.framework or ("none" if spec.replicas is None else "torch")
+    return spec.framework or ("none" if spec.replicas is None or spec.solo else "torch")
+
+
+def deciders(spec: SubmitJob, resolved: JobResolved | None) -> list[int] | None:
+    """The ranks whose success is the job's, if that is not all of them."""
+    if spec.is_solo:
+        return [0]
+    if (names := deciding(spec)) is None:
+        return None
+    return [rank for rank, part in enumerate(by_rank(spec, resolved)) if part.role in names]
 
 
 def deciding(spec: SubmitJob) -> list[str] | None:
