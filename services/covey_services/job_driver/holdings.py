@@ -93,7 +93,7 @@ def request(job: Job, **fields: Any) -> Send:
         capabilities.SIGNAL_ALL: spec.signal_all,
         capabilities.ADJUST: spec.warn,
         capabilities.IMAGES: spec.image,
-        capabilities.BESIDE: spec.framework == "mpi",
+        capabilities.BESIDE: spec.is_solo,
         capabilities.OWNERS: job.verified,
     }
     with lenient.accepted():
