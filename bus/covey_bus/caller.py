@@ -48,6 +48,8 @@ class Caller:
         self._connecting = asyncio.Lock()
         self._submitting = asyncio.Semaphore(_MOST_SUBMISSIONS)
         self._reply_to = self._queue = ""
+        self._secret_reply_to = ""
+        """For what nodes answer. The log shows `_reply_to` with each command."""
         self._asked: dict[str, str] = {}
         """The service of each open query, by its correlation."""
         self._hearing: asyncio.Task[None] | None = None
@@ -92,7 +94,16 @@ class Caller:
             raise
         connection.on_return = lambda call_id: self._settle(call_id, None)
         self._queue, self._reply_to = queue, keys.topic_reply_to(queue)
+        # Only a verified sender can bind its own keys, whoever knows them.
+        self._secret_reply_to = self._reply_to if sender else ""
         return connection
+
+    async def _bind_secret_key(self, connection: Connection) -> None:
+        async with self._connecting:
+            if not self._secret_reply_to and connection is self._connection:
+                key = keys.REPLIES + os.urandom(16).hex() + keys.AMQP_ONLY
+                await connection.bind(self._queue, key)
+                self._secret_reply_to = keys.topic_reply_to(key)
 
     def _hear(self, delivery: Delivery) -> None:
         if delivery.key.startswith(keys.REPLIES):
@@ -151,7 +162,8 @@ class Caller:
         correlation = self.new_id()
         trouble: Unavailable | None = None
         pauses, is_query = Backoff(0.02, _LONGEST_PAUSE), isinstance(data, Query)
-        if is_query and data.SERVICE != NODE:
+        to_node = data.SERVICE == NODE
+        if is_query and not to_node:
             self._asked[correlation] = data.SERVICE
 
         def publish(connection: Connection) -> None:
@@ -160,7 +172,7 @@ class Caller:
                 body,
                 persistent=not is_query,
                 mandatory=True,
-                reply_to=self._reply_to,
+                reply_to=self._secret_reply_to if to_node else self._reply_to,
                 correlation=correlation,
                 headers={ACCEPT_ENCODING: "gzip"} if is_query else None,
             )
@@ -170,7 +182,7 @@ class Caller:
                 while True:
                     try:
                         trouble = None
-                        if answer := await self._try(correlation, publish, again):
+                        if answer := await self._try(correlation, publish, again, to_node):
                             return answer
                     except LoginRefused:
                         raise
@@ -192,10 +204,16 @@ class Caller:
             self._asked.pop(correlation, None)
 
     async def _try(
-        self, correlation: str, publish: Callable[[Connection], None], patience: float
+        self,
+        correlation: str,
+        publish: Callable[[Connection], None],
+        patience: float,
+        to_node: bool,
     ) -> bytes | None:
         """Send once. None if nobody listens, its service is replaced, or `patience` runs out."""
         connection = await self.connection()
+        if to_node and not self._secret_reply_to:
+            await self._bind_secret_key(connection)
         answer = self._answers.get(correlation)
         if answer is None or (answer.done() and answer.result() is None):
             answer = self._answers[correlation] = asyncio.get_running_loop().create_future()

@@ -43,13 +43,14 @@ def reply(
     route = keys.reply_route(to.address)
     if route and len(route[1].encode()) <= 255:
         exchange, key = route
+        is_shared = exchange and not key.endswith(keys.AMQP_ONLY)
         connection.publish(
             key,
             body,
             exchange=exchange,
             correlation=to.correlation or call_id,
             content_type=content_type,
-            headers={"BCC": [keys.TO_MQTT]} if exchange else None,
+            headers={"BCC": [keys.TO_MQTT]} if is_shared else None,
         )
 
 

@@ -44,6 +44,14 @@ class Traits(NamedTuple):
     outputs: tuple[str, ...] = ()
 
 
+class Descriptor(NamedTuple):
+    """An open file of one process."""
+
+    pid: int
+    born: int
+    number: str
+
+
 def read(path: str) -> bytes:
     """A kernel file's content, or nothing if it or its process is gone."""
     try:
@@ -96,6 +104,27 @@ def _link(path: str) -> str:
         return os.readlink(path)
     except OSError:
         return ""
+
+
+def sockets(pid: int) -> dict[int, Descriptor]:
+    """Those that a process holds, by inode."""
+    try:
+        process, numbers = inspect(pid), os.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return {}
+    held = [Descriptor(pid, process.born, number) for number in numbers] if process else []
+    return {inode: one for one in held if (inode := _socket_inode(one))}
+
+
+def socket_at(descriptor: Descriptor) -> int | None:
+    """The inode of the socket that this very process has there now."""
+    inode, process = _socket_inode(descriptor), inspect(descriptor.pid)
+    return inode if process and process.born == descriptor.born else None
+
+
+def _socket_inode(descriptor: Descriptor) -> int | None:
+    target = _link(f"/proc/{descriptor.pid}/fd/{descriptor.number}")
+    return int(target[8:-1]) if target.startswith("socket:[") else None
 
 
 def everyone() -> list[Process]:

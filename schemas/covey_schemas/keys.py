@@ -18,6 +18,8 @@ FILES = "covey.file."
 USER_FILES = "covey.userfile."
 TO_MQTT = "covey.mqtt"
 """A second key on a reply to a topic, by which it also reaches the stock MQTT exchange."""
+AMQP_ONLY = ".amqp-only"
+"""Ends the key of a reply that must not reach that exchange, which other programs may read."""
 
 _TOPIC_REPLY = "/exchanges/"
 

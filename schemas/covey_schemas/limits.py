@@ -67,6 +67,15 @@ UNSENT_BYTES = 4 << 20
 UNCLEARED_PROCESSES = 100_000
 """Processes started with `process.start` and not yet cleared."""
 
+PIECE_BYTES = 512 << 10
+"""What one message carries of a forwarded connection."""
+
+FORWARDED_CONNECTIONS = 1024
+"""Those that one node carries, and those that one forward serves."""
+
+ABANDONED_SECONDS = 120.0
+"""A node resets a forwarded connection that no query has named for so long."""
+
 USAGE_NAMES = 5000
 """Users, nodes, or values of one label, that the accounts tell apart."""
 

@@ -11,6 +11,7 @@ from pika.exceptions import ChannelClosedByBroker
 from covey import tokens
 from covey_schemas import catalog, keys, senders
 from covey_schemas.base import NODE
+from tests import ports
 from tests.harness import wait_for
 from tests.wire.callers import PATIENCE, Mqtt, unique
 
@@ -163,6 +164,15 @@ CALLS = {
     "node.remove": (ADMIN, lambda has: {"node": "absent"}),
     "output.read": (OWNER, lambda has: {"node": "main", "cursors": [{"process": has.process()}]}),
     "input.write": (OWNER, lambda has: {"node": "main", "process": has.process(), "data": "eA=="}),
+    "connection.open": (
+        OWNER,
+        lambda has: {"node": "main", "process": has.process(), "port": ports.spare()[0]},
+    ),
+    # An id stands for the sender's own connection, so here it stands for none.
+    **dict.fromkeys(
+        ("connection.read", "connection.write", "connection.close"),
+        (USERS, lambda has: {"node": "main", "connection": "c" * 32}),
+    ),
     "token.issue": (ADMIN, lambda has: {"role": "submit", "user": has.user, "name": "doomed"}),
     "token.revoke": (OWNER, lambda has: {"user": has.user, "name": has.token()}),
     "token.list": (USERS, lambda has: {}),

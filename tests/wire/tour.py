@@ -4,8 +4,10 @@
 `say(type, code, **data)` expects that rejection.
 """
 
+import sys
 from base64 import b64decode, b64encode
 
+from tests.forwarding import echo
 from tests.harness import wait_for
 from tests.wire.callers import unique
 
@@ -37,6 +39,25 @@ def a_process(say, caller):
     assert b64decode(chunk["data"]) == b"\xffhello\n"
     assert say("process.stop", processes=processes)["processes"]["main"][0]["exit_code"] == 143
     assert say("process.clear", processes=processes)["processes"]["main"][0]["id"] == process
+
+
+def a_connection(say, caller):
+    job = say("job.submit", command=[sys.executable, "-S", echo.__file__], ports=1)["job"]
+    caller.event(type="job.started", subject=job)
+    [process] = say("job.get", job=job)["processes"]
+    place = {"process": process["id"], "port": process["ports"][0]}
+    named = {"node": "main", "connection": unique() + unique()}
+    assert say("connection.open", **named, **place, wait=10)["listening"]
+    text = b64encode(b"\xffhello\n").decode()
+    for _ in range(2):
+        assert say("connection.write", **named, data=text, eof=True)["offset"] == 7
+        assert say("connection.read", **named, wait=10)["data"] == text
+    assert say("connection.read", **named, offset=7, wait=10)["ended"]
+    say("connection.read", "invalid", **named, offset=8)
+    say("connection.close", **named)
+    say("connection.read", "not_found", **named)
+    say("job.cancel", job=job)
+    caller.event(type="job.cancelled", subject=job)
 
 
 def an_allocation(say, caller):
@@ -102,6 +123,7 @@ def tokens_with_no_registrar(say, caller):
 STORIES = (
     a_job,
     a_process,
+    a_connection,
     an_allocation,
     a_lease,
     a_pool,

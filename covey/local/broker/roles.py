@@ -34,6 +34,7 @@ def resources(role: Role) -> dict[str, str]:
 
 def topics(role: Role) -> dict[str, str]:
     """Which keys the role may publish, and which patterns it may bind, on covey's exchange."""
+    from covey_schemas import forwarding
     from covey_schemas.catalog import NODE_EVENTS
 
     write = [re.escape(keys.QUERIES), re.escape(keys.node_query("output.read", ""))]
@@ -46,6 +47,7 @@ def topics(role: Role) -> dict[str, str]:
         # A third word would make it one of the job driver's own commands.
         write.append(re.escape(keys.COMMANDS) + r"[^.]+(\.[^.]+)?\z")
         write.append(re.escape(keys.node_query("input.write", "")))
+        write += [re.escape(keys.node_query(kind.TYPE, "")) for kind in forwarding.QUERIES]
     if role == Role.NODE:
         write += [re.escape(keys.event(kind, "")) for kind in sorted(NODE_EVENTS)]
         write += [re.escape(keys.HEARTBEATS), re.escape(keys.REPLIES), _only(keys.TO_MQTT)]

@@ -22,6 +22,7 @@ from covey_node.keeper_protocol import DAMAGE, Amend, Entry, Logged
 from covey_node.locker.server import Locker
 from covey_node.output import owners
 from covey_node.runtime import machine, reports, stuck
+from covey_node.runtime.connections import Connections
 from covey_node.runtime.fencing import Fencing
 from covey_node.runtime.keeper_client import KeeperClient
 from covey_node.runtime.launches import Launches
@@ -92,7 +93,8 @@ class Node:
         )
         self._streams = Streams(folder, self.keeper, accounts)
         self.gate = Gate()
-        self._queries = Queries(self._name, self._streams, self.gate, multi_user)
+        connections = Connections(self._name, self.keeper)
+        self._queries = Queries(self._name, self._streams, connections, self.gate, multi_user)
         self._due = asyncio.Event()
         self._report_due = self._has_forgotten = False
         self._has_joined = False

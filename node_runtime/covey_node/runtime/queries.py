@@ -2,57 +2,48 @@
 
 import asyncio
 import logging
-from collections import Counter
 from contextlib import suppress
 
 from covey_bus import publishing
 from covey_bus.connection import Connection
+from covey_node.runtime.bounds import Bound
+from covey_node.runtime.connections import Connections
 from covey_node.runtime.streams import Streams
 from covey_schemas import rights
+from covey_schemas.base import Record
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Question
 from covey_schemas.errors import Code, Rejected, Unavailable
+from covey_schemas.forwarding import Forwarding, Piece, WriteConnection
 from covey_schemas.gate import Gate
-from covey_schemas.output import Chunk, ReadOutput, WriteInput, Written
+from covey_schemas.output import Chunk, ReadOutput, WriteInput
 
 _OPEN_QUERIES = 4096
 _OPEN_BYTES = 256 << 20
 _UNSENT_BYTES = 64 << 20
-_SHARES = 4
-"""One verified user may hold one such part of each bound."""
 _CURSOR_BYTES = 2 << 10
 """About what a waiting cursor costs, with its watch and its chunk."""
 _log = logging.getLogger(__name__)
 
-_Answer = list[Chunk] | Written | CommandRejected
-
-
-class _Bound:
-    """An amount that is held in all, and by each user."""
-
-    def __init__(self, most: int) -> None:
-        self.held, self._most = 0, most
-        self._by_user: Counter[str | None] = Counter()
-
-    def has_room(self, user: str | None, amount: int) -> bool:
-        own = self._by_user[user]
-        is_fair = user is None or not own or own + amount <= self._most // _SHARES
-        return is_fair and self.held + amount <= self._most
-
-    def add(self, user: str | None, amount: int) -> None:
-        self.held += amount
-        self._by_user[user] += amount
+_Answer = list[Chunk] | Record
 
 
 class Queries:
     """A query that gets no answer is asked again by its caller."""
 
-    def __init__(self, node: str, streams: Streams, gate: Gate, multi_user: bool = False) -> None:
+    def __init__(
+        self,
+        node: str,
+        streams: Streams,
+        connections: Connections,
+        gate: Gate,
+        multi_user: bool = False,
+    ) -> None:
         self._node, self._streams, self._gate = node, streams, gate
-        self._multi_user = multi_user
+        self._connections, self._multi_user = connections, multi_user
         self._open: dict[asyncio.Task[None], tuple[str | None, int]] = {}
-        self._count, self._bytes = _Bound(_OPEN_QUERIES), _Bound(_OPEN_BYTES)
-        self._unsent = _Bound(_UNSENT_BYTES)
+        self._count, self._bytes = Bound(_OPEN_QUERIES), Bound(_OPEN_BYTES)
+        self._unsent = Bound(_UNSENT_BYTES)
 
     def hear(self, connection: Connection, question: Question) -> None:
         user, size = self._user(question), _size(question.data)
@@ -101,8 +92,10 @@ class Queries:
     async def _work_out(self, question: Question) -> _Answer:
         sender = question.sender if self._multi_user else None
         try:
-            if self._multi_user and isinstance(question.data, ReadOutput | WriteInput):
+            if self._multi_user and isinstance(question.data, ReadOutput | WriteInput | Forwarding):
                 rights.check(sender, question.data)
+            if isinstance(question.data, Forwarding):
+                return await self._connections.answer(question.data, sender)
             match question.data:
                 case ReadOutput():
                     return await self._streams.read(question.data, sender)
@@ -126,7 +119,7 @@ def _size(content: object) -> int:
     match content:
         case ReadOutput():
             return len(content.cursors) * _CURSOR_BYTES
-        case WriteInput():
+        case WriteInput() | WriteConnection() | Piece():
             return len(content.data)
         case list():
             return sum(len(chunk.data) + _CURSOR_BYTES for chunk in content)
