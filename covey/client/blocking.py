@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack
 
@@ -27,6 +27,7 @@ from covey_schemas.usage import UsageRow
 
 if TYPE_CHECKING:
     from covey.client.events import EventOptions, LoggedEvent
+    from covey.client.forwarding import Endpoint
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -184,6 +185,23 @@ class Job:
         """The output so far, of the latest attempt or of `attempt`. `follow` reads to the end."""
         output = self._job.logs(rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
         return self._thread.iterate(output)
+
+    @contextmanager
+    def forward(
+        self,
+        port: int | None = None,
+        *,
+        local: int | None = None,
+        rank: int | None = None,
+        task: int | None = None,
+    ) -> Generator["Endpoint", None, None]:
+        """For `with`: the `url` and `port` here of the job's `port`, or first leased one."""
+        serving = self._job.forward(port, local=local, rank=rank, task=task)
+        endpoint = self._thread.call(serving.__aenter__)
+        try:
+            yield endpoint
+        finally:
+            self._thread.call(serving.__aexit__)
 
 
 class Cluster:

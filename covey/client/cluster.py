@@ -40,6 +40,7 @@ from covey_schemas.validation import convert
 
 if TYPE_CHECKING:
     from covey.client.events import EventOptions, LoggedEvent
+    from covey.client.forwarding import Forward
     from covey.client.syncing import Meter
 
 T = TypeVar("T")
@@ -179,6 +180,19 @@ class AsyncJob:
                     yield news
                 elif isinstance(news, Gap):
                     self._link.announce(news.message)
+
+    def forward(
+        self,
+        port: int | None = None,
+        *,
+        local: int | None = None,
+        rank: int | None = None,
+        task: int | None = None,
+    ) -> "Forward":
+        """For `async with`: the `url` and `port` here of the job's `port`, or first leased one."""
+        from covey.client.forwarding import Forward
+
+        return Forward(self._link, self.id, port, local, rank, task)
 
 
 class AsyncCluster:

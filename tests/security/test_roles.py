@@ -15,7 +15,9 @@ from covey.local.broker.config import environment, read_settings
 from covey.local.broker.download import rabbitmq_prefix
 from covey_bus import topology
 from covey_bus.connection import Connection, Refused
+from covey_schemas import forwarding
 from covey_schemas.catalog import EVENTS, NODE_EVENTS
+from tests.forwarding import talking
 from tests.harness import wait_for
 
 ALL = {"node", "submit", "observe"}
@@ -25,6 +27,7 @@ PUBLISH = {
     "covey.ask.job.list": ALL,
     "covey.call.output.read.nowhere": ALL,
     "covey.call.input.write.nowhere": SUBMIT,
+    **{f"covey.call.{kind.TYPE}.nowhere": SUBMIT for kind in forwarding.QUERIES},
     "covey.cmd.job.submit": SUBMIT,
     "covey.cmd.process.start": SUBMIT,
     "covey.cmd.allocation.release.7": NOBODY,
@@ -45,6 +48,7 @@ BIND = {
     "covey.call.*.*.nowhere": NODE,
     **dict.fromkeys(("#", "*.#", "covey.#", "covey.*.#", "#.far", "covey.mqtt"), NOBODY),
     **dict.fromkeys(("covey.reply.*", "covey.reply.#", "covey.call.#", "covey.node.*"), NOBODY),
+    **dict.fromkeys(("covey.reply.*.amqp-only", "covey.call.connection.read.far"), NOBODY),
     **dict.fromkeys(("covey.file.#", "covey.ask.#"), NOBODY),
 }
 DECLARE = {
@@ -245,6 +249,16 @@ def test_a_lesser_token_gets_one_clear_error(as_role, role, command, complaint):
     assert done.returncode == 125
     assert complaint in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_submitter_forwards_from_another_machine_and_no_other_role_does(head, as_role):
+    job = as_role("submit", "submit", "--ports", "1", "--", *talking.ECHO).stdout.strip()
+    forward, port = talking.start(head.far, job, env={"COVEY_TOKEN": head.tokens["submit"]})
+    assert talking.who(port)[0] == "far"
+    for role in ("observe", "node"):
+        assert "may not send connection.open" in as_role(role, "forward", job, check=False).stderr
+    as_role("submit", "cancel", job)
+    assert forward.wait(60) == 0
 
 
 def test_the_printed_commands_give_a_user_the_role(head, channel_of):
