@@ -13,7 +13,7 @@ from collections.abc import (
     Sequence,
 )
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
     from covey.client.events import EventOptions, LoggedEvent
+    from covey.client.forwarding import Endpoint
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -211,6 +212,22 @@ class Job:
         """Run a command beside one of the job's processes, and return its code and output."""
         running = partial(self._job.exec, command, rank=rank, task=task, node=node)
         return self._thread.call(running, input=input, env=env, cwd=cwd, time_limit=time_limit)
+    @contextmanager
+    def forward(
+        self,
+        port: int | None = None,
+        *,
+        local: int | None = None,
+        rank: int | None = None,
+        task: int | None = None,
+    ) -> Generator["Endpoint", None, None]:
+        """For `with`: the `url` and `port` here of the job's `port`, or first leased one."""
+        serving = self._job.forward(port, local=local, rank=rank, task=task)
+        endpoint = self._thread.call(serving.__aenter__)
+        try:
+            yield endpoint
+        finally:
+            self._thread.call(serving.__aexit__)
 
 
 class Cluster:

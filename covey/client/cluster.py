@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 
     from covey.client.beside import Beside, Group, GroupOptions
     from covey.client.events import EventOptions, LoggedEvent
+    from covey.client.forwarding import Forward
     from covey.client.syncing import Meter
 
 T = TypeVar("T")
@@ -213,6 +214,19 @@ class AsyncJob:
         from covey.client.beside import start
 
         return await start(self.link, self.id, processes, options)
+
+    def forward(
+        self,
+        port: int | None = None,
+        *,
+        local: int | None = None,
+        rank: int | None = None,
+        task: int | None = None,
+    ) -> "Forward":
+        """For `async with`: the `url` and `port` here of the job's `port`, or first leased one."""
+        from covey.client.forwarding import Forward
+
+        return Forward(self.link, self.id, port, local, rank, task)
 
 
 class AsyncCluster:
