@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from covey.client.events import LoggedEvent
     from covey.client.output import Output
     from covey.client.submission import JobOptions
+    from covey.executor.futures import CallFailed, CallFuture
+    from covey.executor.pool import Executor
     from covey_schemas.errors import CoveyError, Rejected, Unavailable, UsageError
     from covey_schemas.jobs import JobView
     from covey_schemas.nodes import NodeView
@@ -17,8 +19,11 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncCluster",
     "AsyncJob",
+    "CallFailed",
+    "CallFuture",
     "Cluster",
     "CoveyError",
+    "Executor",
     "Job",
     "JobOptions",
     "JobView",
@@ -39,6 +44,8 @@ _SOURCES = {
     "covey.client.events": ("LoggedEvent",),
     "covey.client.output": ("Output",),
     "covey.client.submission": ("JobOptions",),
+    "covey.executor.futures": ("CallFailed", "CallFuture"),
+    "covey.executor.pool": ("Executor",),
     "covey_schemas.errors": ("CoveyError", "Rejected", "Unavailable", "UsageError"),
     "covey_schemas.jobs": ("JobView",),
     "covey_schemas.nodes": ("NodeView",),

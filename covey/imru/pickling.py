@@ -1,26 +1,8 @@
-"""Pickles for other processes, in which shipped code keeps its file name for tracebacks."""
+"""Pickles of an iterative job's parts."""
 
-import io
-from types import CodeType
-from typing import Any
+from covey.pickling import dumps
 
-import cloudpickle
-
-_CO_FILENAME = "<dynamic-code>"
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is not CodeType:
-            return super().reducer_override(value)
-        build, parts = self.dispatch_table[CodeType](value)
-        return build, tuple(value.co_filename if one == _CO_FILENAME else one for one in parts)
-
-
-def dumps(value: object) -> bytes:
-    """As `cloudpickle.dumps`."""
-    _Pickler(sink := io.BytesIO(), protocol=5).dump(value)
-    return sink.getvalue()
+__all__ = ["dump_updater", "dumps"]
 
 
 def dump_updater(value: object) -> bytes:

@@ -1,0 +1,1 @@
+"""A `concurrent.futures.Executor` whose calls are jobs. Each job imports this, so it is empty."""
