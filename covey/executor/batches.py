@@ -77,7 +77,8 @@ class Batch:
             with suppress(InvalidStateError):
                 if not future.done():
                     future.set_exception(error)
-        self._cargo.function, self._cargo.arguments, self._stored = b"", {}, {}
+        self._cargo.function, self._cargo.arguments = b"", {}
+        self.futures, self._stored = [], {}
 
     def hear(self, event: Event) -> None:
         """Take in one of the job's events, in the log's order."""
@@ -326,6 +327,8 @@ class Map(Batch):
         if not _is_over(view) or (end is None and view.state != "lost" and self._end is None):
             return False
         self._exits.pop(view.id, None)
+        if self._end is not None and end is not None and end.cause == "stopped":
+            return False
         failure = Failure(0, view.node, view.id, view.exit_code)
         self._settle(view.task, view.attempt or 1, _ending(view, end), failure)
         return True

@@ -43,18 +43,15 @@ class Cargo:
 
     def _pickle(self, value: object) -> tuple[bytes, list[type]]:
         try:
-            data, classes = values.dump_call(value)
+            data, classes = values.dump_call(value, MOST_BYTES - self._size)
+        except values.TooLarge as error:
+            raise UsageError(f"the function and its arguments are too large: {error}") from None
         except Exception as error:
             raise UsageError(
                 f"the function or an argument cannot be sent to the cluster: {error}. "
                 "Open files, locks and connections inside the function."
             ) from error
         self._size += len(data)
-        if self._size > MOST_BYTES:
-            raise UsageError(
-                f"the function and its arguments take at least {self._size:,} bytes, and the "
-                f"limit is {MOST_BYTES:,}. Keep large values in files."
-            )
         return data, classes
 
     def read(self, sealed: bytes, job: str, task: int | None, rank: int | None) -> Results:

@@ -12,13 +12,13 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Struct
 
-from covey_node.locker.protocol import BLOB_BYTES, Blob
+from covey_node.locker.protocol import Blob
 from covey_schemas.errors import CoveyError
 
 T = TypeVar("T")
 
 VARIABLE = "COVEY_EXECUTOR"
-MOST_BYTES = BLOB_BYTES - (1 << 20)
+MOST_BYTES = 1000 << 20
 """Of pickles in one parcel. The rest of a blob is for what wraps them."""
 
 _NONCE_BYTES = 12

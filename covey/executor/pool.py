@@ -54,7 +54,7 @@ class Executor(concurrent.futures.Executor, Generic[Handle]):
             refused = CallFuture[T, Handle](standing, self._find)
             refused.set_exception(error)
             return refused
-        return self._start(Call(self._template, cargo, self._find)).futures[0]
+        return self._start(Call(self._template, cargo, self._find))[0]
 
     def map(
         self,
@@ -74,8 +74,8 @@ class Executor(concurrent.futures.Executor, Generic[Handle]):
             return iter(())
         size = chunksize or self._chunksize(len(calls))
         cargo = Cargo((fn, (), {}), [calls[at : at + size] for at in range(0, len(calls), size)])
-        batch = self._start(Map(self._template, cargo, self._find))
-        return _in_order(deque(batch.futures), deadline, batch.id)
+        batch = Map(self._template, cargo, self._find)
+        return _in_order(deque(self._start(batch)), deadline, batch.id)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more calls. `wait` is for the jobs' ends, and Ctrl-C meanwhile cancels them."""
@@ -122,12 +122,13 @@ class Executor(concurrent.futures.Executor, Generic[Handle]):
         if self._owner != os.getpid():
             raise CoveyError("a forked process needs its own connection and executor.")
 
-    def _start(self, batch: Batch) -> Batch:
+    def _start(self, batch: Batch) -> list[CallFuture[Any, Any]]:
+        futures = batch.futures
         with self._lock:
             self._check_open()
             if self._session is None or not self._session.take(batch):
                 self._session = Session(self._link, self._template, batch)
-        return batch
+        return futures
 
     def _chunksize(self, calls: int) -> int:
         if not self._template.may_chunk(calls):
@@ -147,6 +148,7 @@ def _in_order(futures: deque[Future[Results]], deadline: float | None, job: str)
                 raise TimeoutError(f"job {job} did not end in time, and is cancelled.") from None
             futures.popleft()
             yield from values
+            values.clear()  # Its batch still has the future.
             if error is not None:
                 raise error
     finally:

@@ -23,7 +23,7 @@ _OURS = {
 }
 _FOR_ARRAYS = ("max_parallel", "max_failures")
 _TASKS_PER_SLOT = 4
-_LEAST_TASKS = 32
+_LEAST_TASKS = 16
 
 
 class Template:
@@ -38,8 +38,9 @@ class Template:
         self.spec = describe_job(command, given)
         self._array = describe_job(command, {**limits, "array": "0"})
         self.max_parallel = self._array.max_parallel
-        self.is_gang = bool(self.spec.replicas or self.spec.per_node)
-        self.has_arrays = not self.is_gang and self.spec.framework in (None, "none")
+        self.is_gang = self.spec.replicas is not None
+        is_plain = not self.spec.per_node and self.spec.framework in (None, "none")
+        self.has_arrays = is_plain and not self.is_gang
         self._synced = self.spec if isinstance(self.spec, SyncedJob) else None
 
     async def ship(self, url: str) -> None:

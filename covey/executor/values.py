@@ -10,7 +10,24 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+from covey.executor.parcels import MOST_BYTES
 from covey.pickling import Pickler
+
+
+class TooLarge(Exception):
+    """A pickle has outgrown its room."""
+
+
+class _Sink(io.BytesIO):
+    """It refuses a large value before that has been copied."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > self._room:
+            raise TooLarge(f"the limit is {MOST_BYTES >> 20:,} MiB. Keep large values in files.")
+        return super().write(data)
 
 
 class _Outbound(Pickler):
@@ -25,9 +42,9 @@ class _Outbound(Pickler):
         return reduced
 
 
-def dump_call(value: object) -> tuple[bytes, list[type]]:
+def dump_call(value: object, room: int) -> tuple[bytes, list[type]]:
     """A pickle, and the classes that it holds by value."""
-    pickler = _Outbound(sink := io.BytesIO())
+    pickler = _Outbound(sink := _Sink(room))
     pickler.dump(value)
     pickler.dump(pickler.classes)
     return sink.getvalue(), pickler.classes
@@ -69,7 +86,7 @@ def _would_be_called_wrongly(kind: type[BaseException]) -> bool:
 
 
 def dump_result(value: object, classes: Sequence[type]) -> bytes:
-    _Homebound(sink := io.BytesIO(), classes).dump(value)
+    _Homebound(sink := _Sink(MOST_BYTES), classes).dump(value)
     return sink.getvalue()
 
 

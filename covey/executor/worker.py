@@ -103,6 +103,8 @@ def _run(caller: _Caller) -> Outcome:
         raised = _describe(error, classes)
     try:
         return Outcome(values.dump_result(results, classes), raised)
+    except values.TooLarge as error:
+        return Outcome(values.dump_result([], ()), unsent=str(error))
     except Exception as error:
         unsent = _summary(error)
     sendable = []
