@@ -42,6 +42,7 @@ class Template:
         is_plain = not self.spec.per_node and self.spec.framework in (None, "none")
         self.has_arrays = is_plain and not self.is_gang
         self._synced = self.spec if isinstance(self.spec, SyncedJob) else None
+        self._path: tuple[list[str], list[str]] = [], []
 
     async def ship(self, url: str) -> None:
         """Upload the folder to `sync`, the first time."""
@@ -58,6 +59,11 @@ class Template:
 
     def path(self) -> list[str]:
         """This process's `sys.path`, less its Python's own. Within `sync`, it is relative."""
+        if self._path[0] != (now := [os.getcwd(), *sys.path]):
+            self._path = now, self._find_path()
+        return self._path[1]
+
+    def _find_path(self) -> list[str]:
         libraries = (os.path.dirname(os.__file__), *site.getsitepackages())
         entries = [os.path.realpath(entry) for entry in sys.path if isinstance(entry, str)]
         entries = [one for one in entries if not any(_is_in(one, lib) for lib in libraries)]
