@@ -13,7 +13,7 @@ from covey.client.cluster import AsyncCluster, AsyncJob
 from covey.client.finding import JobFilters
 from covey.client.identity import Identity
 from covey.client.output import Output
-from covey.client.submission import CommandLine, JobOptions
+from covey.client.submission import CommandLine, JobOptions, StrPath
 from covey.client.why import Why
 from covey_bus.caller import TIMEOUT
 from covey_schemas.allocations import Ledger
@@ -27,6 +27,7 @@ from covey_schemas.usage import UsageRow
 
 if TYPE_CHECKING:
     from covey.client.events import EventOptions, LoggedEvent
+    from covey.executor.pool import Executor
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -232,6 +233,14 @@ class Cluster:
         """Matching jobs, oldest first: all of them, or the newest `limit`."""
         listing = self._cluster.jobs
         return self._thread.call(listing, states=states, since=since, limit=limit, **filters)
+
+    def executor(
+        self, *, python: StrPath | None = None, **options: Unpack[JobOptions]
+    ) -> "Executor[Job]":
+        """A `concurrent.futures.Executor` whose calls are jobs with these options."""
+        from covey.executor.pool import Executor
+
+        return Executor(self._cluster.link, self.job, python, options)
 
     def whoami(self) -> Identity:
         """Who the cluster takes this caller for."""

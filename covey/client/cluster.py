@@ -13,7 +13,7 @@ from covey.client.finding import JobFilters, find_job
 from covey.client.identity import Identity, identify
 from covey.client.link import Link
 from covey.client.output import Gap, Output
-from covey.client.submission import CommandLine, JobOptions, SyncedJob
+from covey.client.submission import CommandLine, JobOptions, StrPath, SyncedJob
 from covey.client.task_output import reader_for
 from covey.client.watch import Watch
 from covey.client.why import Why, explain
@@ -41,6 +41,7 @@ from covey_schemas.validation import convert
 if TYPE_CHECKING:
     from covey.client.events import EventOptions, LoggedEvent
     from covey.client.syncing import Meter
+    from covey.executor.pool import Executor
 
 T = TypeVar("T")
 
@@ -262,6 +263,14 @@ class AsyncCluster:
         from covey.client.events import read_events
 
         return read_events(self.link.url, **options)
+
+    def executor(
+        self, *, python: StrPath | None = None, **options: Unpack[JobOptions]
+    ) -> "Executor[AsyncJob]":
+        """For `loop.run_in_executor`: an executor whose calls are jobs with these options."""
+        from covey.executor.pool import Executor
+
+        return Executor(self.link, self.job, python, options)
 
     async def whoami(self) -> Identity:
         """Who the cluster takes this caller for."""

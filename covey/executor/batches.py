@@ -7,10 +7,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from covey.client.output import last_lines
-from covey.executor.cargo import Cargo, Results, describe
+from covey.executor.cargo import Cargo, Results, across, describe
 from covey.executor.futures import CallFailed, CallFuture, Standing
 from covey.executor.parcels import Manifest, Missing, Report
 from covey.executor.template import Template
@@ -19,11 +19,13 @@ from covey.pickling import python_version
 from covey_bus.files import BlobGone
 from covey_node.locker.protocol import Blob
 from covey_schemas.backoff import Backoff
-from covey_schemas.base import Event, Reason
+from covey_schemas.base import Event, Query, Reason
 from covey_schemas.errors import Code, Rejected
+from covey_schemas.job_changes import TaskCancelled
 from covey_schemas.jobs import (
+    EXIT_TIME_LIMIT,
     Failure,
-    JobCancelled,
+    GetJob,
     JobEnded,
     JobRetrying,
     JobStarted,
@@ -34,9 +36,11 @@ from covey_schemas.jobs import (
 from covey_schemas.notes import ProcessNoted
 from covey_schemas.processes import Exit, ProcessesExited
 
-_PAGE = 1000
+T = TypeVar("T")
+
 _EXIT = "exit"
 """The code of an ending that covey had no part in."""
+_CANCELLED = Reason("cancelled", "it was cancelled")
 
 
 class Batch:
@@ -161,6 +165,7 @@ class Batch:
             while self._cancelled:
                 tasks.append(self._cancelled.popleft())
                 self._open.discard(tasks[-1])
+                self._reports.pop(tasks[-1], None)
             if not self._open:
                 await self._transport.insist(job.cancel)
                 return
@@ -195,12 +200,12 @@ class Batch:
 
         def resolve() -> None:
             with suppress(InvalidStateError):
-                self._resolve(future, results)
+                self._resolve(future, across(results) if self._template.is_gang else results[0])
 
         # Callbacks run in there, and may take long.
         await asyncio.to_thread(resolve)
 
-    def _resolve(self, future: Future[Any], results: list[Results]) -> None:
+    def _resolve(self, future: Future[Any], results: Results) -> None:
         raise NotImplementedError
 
     def _named(self, task: int) -> int | None:
@@ -222,7 +227,7 @@ class Batch:
         who, logs = describe(self.id, named), f"covey logs {self.id}"
         reason = reason or Reason(_EXIT, "a process exited with 0 before its function returned")
         lines = [f"{who} failed: {reason.message.rstrip('.')}."]
-        if reason.code == "cancelled":
+        if reason.code == _CANCELLED.code:
             lines = [f"{who} was cancelled from outside the executor."]
         elif reason.code == "start_failed":
             lines.append("Each node needs the directory and Python. See sync= and python=.")
@@ -235,7 +240,7 @@ class Batch:
 def _reason_of(end: JobEnded) -> Reason | None:
     if isinstance(end, JobSucceeded):
         return None
-    return end.reason or Reason("cancelled" if isinstance(end, JobCancelled) else "failed", "")
+    return end.reason or _CANCELLED
 
 
 class Call(Batch):
@@ -250,12 +255,11 @@ class Call(Batch):
     async def _conclude(self, end: JobEnded) -> None:
         self._settle(0, end.attempt, _reason_of(end), end.failure)
 
-    def _resolve(self, future: Future[Any], results: list[Results]) -> None:
-        if errors := [one.error for one in results if one.error is not None]:
-            future.set_exception(errors[0])
+    def _resolve(self, future: Future[Any], results: Results) -> None:
+        if results.error is not None:
+            future.set_exception(results.error)
         else:
-            ranks = [one.values[0] for one in results]
-            future.set_result(ranks if self._template.is_gang else ranks[0])
+            future.set_result(results.values[0])
 
 
 class Map(Batch):
@@ -283,10 +287,12 @@ class Map(Batch):
         if isinstance(event, ProcessesExited):
             self._exits |= {one.id: one for one in event.processes}
             self._pauses.reset()
+        elif isinstance(event, TaskCancelled) and event.task in self._open:
+            self._settle(event.task, 0, _CANCELLED, None)
         super().hear(event)
 
-    def _resolve(self, future: Future[Any], results: list[Results]) -> None:
-        future.set_result(results[0])
+    def _resolve(self, future: Future[Any], results: Results) -> None:
+        future.set_result(results)
 
     async def _collect(self) -> float | None:
         if self._drops_waiting:
@@ -296,14 +302,17 @@ class Map(Batch):
                 self.futures[task].cancel()
         if self._open:
             await self._collect_failures()
-            reported = [self._tasks(task, 1) for task in self._reports if task in self._open]
-            for page in await asyncio.gather(*reported):
-                for view in page:
-                    self._take(view)
+            await asyncio.gather(*map(self._collect_reported, list(self._reports)))
         return self._pauses.next()
 
+    async def _collect_reported(self, task: int) -> None:
+        view = await self._ask(GetJob(self.id, task=task))
+        ranks = view.processes if view else []
+        if ranks and all(one.exit_code == 0 and one.id in self._exits for one in ranks):
+            self._take(ranks[0])
+
     async def _collect_failures(self) -> None:
-        while page := await self._tasks(self._failures_read, _PAGE, failed=True):
+        while page := await self._ask(ListTasks(self.id, True, self._failures_read)):
             for view in page:
                 if not self._take(view):
                     return
@@ -329,23 +338,24 @@ class Map(Batch):
         self._exits.pop(view.id, None)
         if self._end is not None and end is not None and end.cause == "stopped":
             return False
-        failure = Failure(0, view.node, view.id, view.exit_code)
+        failure = Failure(view.rank, view.node, view.id, view.exit_code)
         self._settle(view.task, view.attempt or 1, _ending(view, end), failure)
         return True
 
     async def _all_tasks(self) -> list[ProcessView]:
         found: list[ProcessView] = []
-        while page := await self._tasks(len(found), _PAGE):
+        while page := await self._ask(ListTasks(self.id, False, len(found))):
             found += page
         return found
 
-    async def _tasks(self, skip: int, limit: int, failed: bool = False) -> list[ProcessView]:
+    async def _ask(self, query: Query[T]) -> T | None:
+        """None if the job has ended, and is forgotten already."""
         try:
-            return await self._transport.link.insist(ListTasks(self.id, failed, skip, limit))
+            return await self._transport.link.insist(query)
         except Rejected as error:
-            if error.code != Code.NOT_FOUND:
+            if error.code not in (Code.NOT_FOUND, Code.FORGOTTEN):
                 raise
-            return []
+            return None
 
 
 def _is_over(task: ProcessView) -> bool:
@@ -354,15 +364,18 @@ def _is_over(task: ProcessView) -> bool:
 
 def _ending(task: ProcessView, end: Exit | None) -> Reason | None:
     """Why a task that is over has failed, with the codes of a job's reasons."""
-    who, detail = f"the process on {task.node}", f": {task.message}" if task.message else ""
+    who = f"{f'rank {task.rank}' if task.rank else 'the process'} on {task.node}"
+    detail = f": {task.message}" if task.message else ""
     if end is not None and end.cause == _EXIT and not task.exit_code:
         return None
     if end is None or end.cause == "lost":
         return Reason("node_lost", f"{who} was lost{detail}")
+    # A program that was warned of its limit may have stopped by itself.
+    cause = "time_limit" if task.exit_code == EXIT_TIME_LIMIT != end.exit_code else end.cause
     how = {
         _EXIT: f"was killed by {end.signal}" if end.signal else f"exited with code {end.exit_code}",
         "oom": f"ran out of memory{detail}",
         "time_limit": "ran past its time limit",
         "start_failed": f"could not start{detail}",
     }
-    return Reason(end.cause, f"{who} {how.get(end.cause, f'was stopped{detail}')}")
+    return Reason(cause, f"{who} {how.get(cause, f'was stopped{detail}')}")

@@ -24,6 +24,13 @@ class Results(NamedTuple):
     error: BaseException | None = None
 
 
+def across(ranks: Sequence[Results]) -> Results:
+    """A gang's: for each call, the list of its ranks' results."""
+    if errors := [rank.error for rank in ranks if rank.error is not None]:
+        return Results([], errors[0])
+    return Results(list(map(list, zip(*(rank.values for rank in ranks), strict=True))))
+
+
 class Cargo:
     """A function, and a chunk of calls for each task. Raises UsageError."""
 
@@ -86,6 +93,5 @@ class Cargo:
 
 def describe(job: str, task: int | None = None, rank: int | None = None) -> str:
     """A job, or one of its processes, in a sentence."""
-    if task is not None:
-        return f"task {task} of job {job}"
-    return f"job {job}" if rank is None else f"rank {rank} of job {job}"
+    parts = {"rank": rank, "task": task, "job": job}
+    return " of ".join(f"{word} {which}" for word, which in parts.items() if which is not None)

@@ -68,8 +68,6 @@ class Executor(concurrent.futures.Executor, Generic[Handle]):
         if chunksize is not None and chunksize < 1:
             raise UsageError(f"chunksize: {chunksize} is too few calls. Give 1 or more.")
         self._check_open()
-        if not self._template.has_arrays:
-            return super().map(fn, *iterables, timeout=timeout)
         if not (calls := list(zip(*iterables, strict=False))):
             return iter(())
         size = chunksize or self._chunksize(len(calls))

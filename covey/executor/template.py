@@ -39,8 +39,6 @@ class Template:
         self._array = describe_job(command, {**limits, "array": "0"})
         self.max_parallel = self._array.max_parallel
         self.is_gang = self.spec.replicas is not None
-        is_plain = not self.spec.per_node and self.spec.framework in (None, "none")
-        self.has_arrays = is_plain and not self.is_gang
         self._synced = self.spec if isinstance(self.spec, SyncedJob) else None
         self._path: tuple[list[str], list[str]] = [], []
 
@@ -78,7 +76,7 @@ class Template:
         """Whether calls share processes unasked. Not if they are few, or likely to be long."""
         spec, needs = self.spec, self.spec.resources
         is_long = spec.time_limit or spec.preemptible or needs.gpus or needs.gpu_memory
-        return calls > _LEAST_TASKS and not (is_long or needs.devices)
+        return calls > _LEAST_TASKS and not (is_long or needs.devices or self.is_gang)
 
     def chunksize(self, calls: int, cores: float) -> int:
         """A few tasks for each slot that the cluster has, so that the slots end together."""

@@ -1,10 +1,8 @@
 """What a job's processes are told in their sealed environment, and the notes that they leave."""
 
-import platform
-import sys
-
 from msgspec import Struct
 
+from covey import pickling
 from covey_node.locker.protocol import Blob
 
 VARIABLE = "COVEY_IMRU"
@@ -16,10 +14,7 @@ EXIT_FATAL = 70
 """Another attempt would fail in the same way."""
 EXIT_RETRY = 75
 
-
-def python_version() -> str:
-    """Code that was pickled by value loads only where this is the same."""
-    return f"{platform.python_implementation()} {sys.version_info.major}.{sys.version_info.minor}"
+python_version = pickling.python_version
 
 
 class Manifest(Struct):

@@ -106,6 +106,21 @@ def test_shutdown_cancels_only_what_has_not_started(client, tmp_path, held):
     assert second.cancelled() and second.job is None
 
 
+def test_shutdown_lets_the_running_task_of_a_map_finish(client, tmp_path, held):
+    pool = client.executor(max_parallel=1, cwd=tmp_path, name="half-done")
+    results = pool.map(held, "abc")
+    wait_for((tmp_path / "began-a").exists)
+    (job,) = client.jobs(name="half-done")
+    pool.shutdown(wait=False, cancel_futures=True)
+    wait_for(lambda: client.job(job.job).view().array.cancelled == 2)
+    (tmp_path / "go").touch()
+    assert next(results) == "a"
+    with pytest.raises(futures.CancelledError):
+        next(results)
+    pool.shutdown()
+    assert [path.name for path in tmp_path.glob("began-*")] == ["began-a"]
+
+
 def test_threads_and_callbacks_may_submit(pool):
     chained = queue.Queue()
 
@@ -125,7 +140,11 @@ def test_a_gang_gives_each_ranks_result_or_the_first_exception(client, tmp_path,
 
     with client.executor(replicas=2, cwd=tmp_path) as pool:
         failing = pool.submit(rank, True)
-        assert list(pool.map(rank, [False])) == [[0, 1]]
+        results = pool.map(rank, [False, False, True], chunksize=2)
+        assert [next(results), next(results)] == [[0, 1], [0, 1]]
+        with pytest.raises(IndexError) as raised:
+            next(results)
+    assert "rank 1 of task 1 of job" in str(raised.value.__cause__)
     assert type(failing.exception()) is IndexError
     assert f"rank 1 of job {failing.job.id}" in str(failing.exception().__cause__)
 

@@ -106,6 +106,15 @@ def test_a_cancel_from_outside_is_an_error(client, tmp_path, held):
     assert (future.exception().code, future.exception().job) == ("cancelled", future.job.id)
 
 
+def test_a_task_that_is_cancelled_alone_fails_while_the_others_run(client, tmp_path, held):
+    with client.executor(cwd=tmp_path, name="one-less") as pool:
+        results = pool.map(held, "ab")
+        (job,) = wait_for(lambda: client.jobs(name="one-less"))
+        client.job(job.job).cancel(task=0)
+        with pytest.raises(covey.CallFailed, match=f"task 0 of job {job.job} was cancelled"):
+            next(results)
+
+
 @pytest.mark.full
 def test_arguments_that_the_store_has_dropped_are_sent_again(fresh):
     async def empty_the_store(client):
