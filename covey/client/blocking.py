@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
     from covey.client.events import EventOptions, LoggedEvent
     from covey.client.forwarding import Endpoint
+    from covey.executor.pool import Executor
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -276,6 +277,14 @@ class Cluster:
         """Matching jobs, oldest first: all of them, or the newest `limit`."""
         listing = self._cluster.jobs
         return self._thread.call(listing, states=states, since=since, limit=limit, **filters)
+
+    def executor(
+        self, *, python: StrPath | None = None, **options: Unpack[JobOptions]
+    ) -> "Executor[Job]":
+        """A `concurrent.futures.Executor` whose calls are jobs with these options."""
+        from covey.executor.pool import Executor
+
+        return Executor(self._cluster.link, self.job, python, options)
 
     def whoami(self) -> Identity:
         """Who the cluster takes this caller for."""

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from covey.client.events import EventOptions, LoggedEvent
     from covey.client.forwarding import Forward
     from covey.client.syncing import Meter
+    from covey.executor.pool import Executor
 
 T = TypeVar("T")
 
@@ -313,6 +314,14 @@ class AsyncCluster:
         from covey.client.events import read_events
 
         return read_events(self.link.url, **options)
+
+    def executor(
+        self, *, python: StrPath | None = None, **options: Unpack[JobOptions]
+    ) -> "Executor[AsyncJob]":
+        """For `loop.run_in_executor`: an executor whose calls are jobs with these options."""
+        from covey.executor.pool import Executor
+
+        return Executor(self.link, self.job, python, options)
 
     async def whoami(self) -> Identity:
         """Who the cluster takes this caller for."""
