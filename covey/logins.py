@@ -1,5 +1,6 @@
 """A Unix user's login, from the node on their machine. It asks for no secret."""
 
+import os
 import socket
 import time
 from pathlib import Path
@@ -10,7 +11,7 @@ import msgspec
 
 from covey import tokens
 from covey_node.local_sockets import short_path
-from covey_node.login_protocol import Answer, Ask, peer_uid
+from covey_node.login_protocol import SOCKET_VARIABLE, Answer, Ask, peer_uid
 from covey_schemas.errors import CoveyError, Unavailable
 
 _RESTART_SECONDS = 10.0
@@ -49,13 +50,19 @@ def renewable_url(path: Path) -> str:
     return url
 
 
+def _is_root_unseen(uid: int, path: Path) -> bool:
+    """In an image, all other users look alike. There the node itself has named its socket."""
+    in_image = "COVEY_IMAGE" in os.environ and str(path) == os.environ.get(SOCKET_VARIABLE)
+    return in_image and uid == int(Path("/proc/sys/kernel/overflowuid").read_text())
+
+
 def _call(path: Path, asked: Ask) -> Answer:
     try:
         with socket.socket(socket.AF_UNIX) as link, link.makefile("rb") as lines:
             link.settimeout(_ANSWER_SECONDS)
             with short_path(path) as name:
                 link.connect(name)
-            if uid := peer_uid(link):
+            if (uid := peer_uid(link)) and not _is_root_unseen(uid, path):
                 return Answer(
                     error=f"{path} is served by uid {uid} and not by root, so it is no covey "
                     "node's socket. Check COVEY_SOCKET, or tell an admin."

@@ -1,6 +1,7 @@
 """A node obeys an order whole or refuses it aloud, and so does its keeper."""
 
 import asyncio
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 import covey_node
 from covey_node import keeper_protocol as protocol
+from covey_node.keeper.images.engines import offered
 from covey_node.runtime.keeper_client import KeeperClient
 from covey_schemas import capabilities, orders, wire
 from covey_schemas.partitions import select
@@ -122,5 +124,5 @@ async def test_a_keeper_of_another_release_is_replaced_once_it_is_idle(bench, tm
         await bench.run("c", "echo $PPID")
         assert upgraded.is_set() and old.wait(60) == 0
     assert (int(bench.output("a")), int(bench.output("c"))) == (old.pid, bench.keeper.pid)
-    assert bench.keeper.capabilities == list(capabilities.OF_KEEPER)
+    assert bench.keeper.capabilities == [*capabilities.OF_KEEPER, *offered(not os.geteuid())]
     assert bench.keeper.entries["b"].end.exit_code == 3

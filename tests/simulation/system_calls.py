@@ -12,6 +12,7 @@ from unittest.mock import patch
 from covey_node import journal
 from covey_node.accounts import Account
 from covey_node.keeper import forest, server, trees
+from covey_node.keeper.images import machinery
 from covey_node.procfs import Traits
 from covey_node.runtime import keeper_client, launches, lifecycle, node, plans
 from tests.simulation.clock import Event
@@ -115,6 +116,7 @@ PROCFS = Module(
     inspect=lambda pid: Kernel.current.inspect(pid),
     family=inspect_all,
     traits=lambda _: Traits(),
+    read=lambda _: b"",
     everyone=lambda: inspect_all(Kernel.current.processes),
     send=lambda *arguments: Kernel.current.send(*arguments),
 )
@@ -135,6 +137,7 @@ REPLACED = {
         "OutputGuard": lambda _: Module(due=math.inf, ended=nothing, refusal=nothing),
     },
     trees: {"time": TIME, "procfs": PROCFS},
+    machinery: {"procfs": PROCFS},
     journal: {"os": OS, "time": TIME, "boot_id": lambda: str(Kernel.current.boots)},
     server: {
         "short_path": nullcontext,

@@ -125,10 +125,12 @@ class Driver(Protocol):
 
     output: Output
     helpers: Helpers | None
-    capabilities: Sequence[str]
-    """Those that it adds to the keeper's own."""
     fences: dict[str, str]
     """How each holds, in the words of `covey_schemas.fences`."""
+
+    @property
+    def capabilities(self) -> Sequence[str]:
+        """Those that it adds to the keeper's own. Each new runtime asks."""
 
     def start(self, plan: Plan, request: Spawn, entry: Entry, follows: bool) -> Task:
         """Start a child that leads a session and wears `entry.mark`, or raise StartFailed.

@@ -1,6 +1,7 @@
 """The driver that runs a task as the node's own user, with a memory limit as its only fence."""
 
 import math
+import os
 import resource
 import time
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from covey_node import procfs
 from covey_node.keeper import cgroups
 from covey_node.keeper.attachments import Pipe
 from covey_node.keeper.driver import Helpers, Output, StartFailed, cannot
+from covey_node.keeper.images import engines
 from covey_node.keeper.oom_watch import OomWatch
 from covey_node.keeper.sinks import Sinks
 from covey_node.keeper.spawning import Spawner
@@ -18,6 +20,7 @@ from covey_node.keeper.starters import Starter, Starters
 from covey_node.keeper.wiring import Wiring
 from covey_node.keeper_protocol import Entry, Plan, Spawn
 from covey_schemas import ulimits
+from covey_schemas.capabilities import APPTAINER, for_image
 
 _ROUND_SECONDS = 1.0
 _KEPT_SECONDS = 10.0
@@ -67,8 +70,6 @@ class PlainTask:
 class PlainDriver:
     """A `Driver` for the node whose folder this is."""
 
-    capabilities: Sequence[str] = ()
-
     def __init__(self, folder: Path) -> None:
         self.fences: dict[str, str] = {}
         self._folder = folder
@@ -83,6 +84,10 @@ class PlainDriver:
         self._cgroup = cgroups.claim()
         self._oom = OomWatch()
 
+    @property
+    def capabilities(self) -> Sequence[str]:
+        return engines.offered(as_root=os.geteuid() == 0)
+
     def start(self, plan: Plan, request: Spawn, entry: Entry, follows: bool) -> PlainTask:
         if request.tenancy is not None:
             raise StartFailed(f"the keeper of node {self._folder.name} cannot change user.")
@@ -92,7 +97,9 @@ class PlainDriver:
             return PlainTask(self._oom)
         env = request.env | plan.env
         attachment, group = self._spawn(plan, env, entry), None
-        if plan.memory and self._cgroup is not None:
+        # podman's runtime makes a group of its own beside ours, since the user may.
+        may_leave = plan.image is not None and for_image(plan.image) != APPTAINER
+        if plan.memory and self._cgroup is not None and not may_leave:
             assert entry.pid is not None
             with suppress(OSError):
                 group = cgroups.Group(self._cgroup, entry.id, plan.memory, entry.pid)

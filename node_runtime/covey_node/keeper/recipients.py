@@ -1,6 +1,6 @@
 """Which members of a tree are its program, and so get the stop signal first.
 
-A program's own children are its to stop. A shell only stands for what it runs.
+A program's own children are its to stop. A shell or an engine only stands for what it runs.
 """
 
 import re
@@ -8,6 +8,7 @@ import signal
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from covey_node.keeper.images import machinery
 from covey_node.procfs import Process, Traits
 
 _SHELL = re.compile(r"((a|ba|da|k|mk|z|c|tc|bsd-c|fi)?sh|busybox)[-.\d]*( \(deleted\))?")
@@ -25,6 +26,8 @@ class Recipients:
     def first(self, roots: Collection[int]) -> tuple[list[Process], list[Process]]:
         """These processes and what the shells among them wait for, and the filters they feed."""
         chosen = [one for one in self.members if one.pid in roots]
+        if program := machinery.program(self.members, engine := machinery.of(self.members)):
+            chosen = [program if one == engine[0] else one for one in chosen]
         filters: list[Process] = []
         for process in chosen:
             if not self._is_shell(process):

@@ -4,12 +4,15 @@ import errno
 import os
 import resource
 import signal
+import sys
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from covey_node import procfs
 from covey_node.keeper.driver import NOT_FOUND, StartFailed, cannot, quote
+from covey_node.keeper.images import commands, orders
 from covey_node.keeper.wiring import Streams
 from covey_node.keeper_protocol import Plan
 from covey_schemas import ulimits, umask
@@ -19,6 +22,11 @@ _ALL_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.S
 _DUP2 = os.POSIX_SPAWN_DUP2
 _Actions = list[tuple[Any, ...]]
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
+_RUNNER = [sys.executable, "-S", "-P", "-m", "covey_node.keeper.images.runner"]
+# The job's own variables must not steer the runner's Python, so they come in its order.
+_RUNNERS_ENV = {b"PYTHONPATH": bytes(Path(__file__).parents[2])} | {
+    name: os.environb[name] for name in (b"PYTHONHOME", b"LD_LIBRARY_PATH") if name in os.environb
+}
 
 
 class Spawner:
@@ -31,6 +39,7 @@ class Spawner:
         self._nothing = os.open(os.devnull, os.O_RDONLY)
         self._slots = [os.dup(self._nothing) for _ in range(3)]
         """High streams pass through these: posix_spawn takes none above the child's limit."""
+        self._order_slot = os.dup(self._nothing)
         self._slots_used = False
         self._least_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._node_limits = ulimits.own()
@@ -52,18 +61,22 @@ class Spawner:
         try:
             if (mask := env.pop(umask.VARIABLE, None)) and mask != self._umask:
                 own_mask = os.umask(int(mask, 8) & 0o777)
-            program = self._find(plan.command[0], env)
             limits = self._limits_for(env.pop(ulimits.VARIABLE, b""))
-            actions = self._actions(connect())
+            if plan.image is None:
+                program, command, handing = self._find(plan.command[0], env), plan.command, []
+            else:
+                handing = self._hand_over(commands.order(plan, env, self._node))
+                program, command, env = os.fsencode(sys.executable), _RUNNER, _RUNNERS_ENV
+            actions = self._actions(connect()) + handing
             procfs.wear_mark(mark)
-            return self._execute(program, plan.command, env, actions, limits)
+            return self._execute(program, command, env, actions, limits)
         except (OSError, ValueError) as error:
             cause: object = getattr(error, "strerror", error)
             raise self._cannot("start", plan.command[0], cause) from None
         finally:
             if self._slots_used:
                 self._slots_used = False
-                for slot in self._slots:
+                for slot in (*self._slots, self._order_slot):
                     os.dup2(self._nothing, slot, inheritable=False)
             if own_mask is not None:
                 os.umask(own_mask)
@@ -78,6 +91,12 @@ class Spawner:
     def _changed_limits(self, submitters: bytes) -> ulimits.Limits:
         wanted = ulimits.higher(self._node_limits, submitters)
         return {kind: limit for kind, limit in wanted.items() if limit != self._limits[kind]}
+
+    def _hand_over(self, order: orders.Order) -> _Actions:
+        self._slots_used = True
+        os.dup2(file := orders.write(order), self._order_slot, inheritable=False)
+        os.close(file)
+        return [(_DUP2, self._order_slot, orders.DESCRIPTOR)]
 
     def _find(self, name: str, env: dict[bytes, bytes]) -> bytes:
         wanted = name.encode()

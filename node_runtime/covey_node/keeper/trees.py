@@ -8,6 +8,7 @@ from functools import cache
 
 from covey_node import procfs
 from covey_node.keeper.driver import StartFailed, Task
+from covey_node.keeper.images import machinery
 from covey_node.keeper.recipients import Recipients
 from covey_node.keeper_protocol import End, Entry
 
@@ -19,6 +20,8 @@ _LOOKS_WITH_HANDLER, _LOOKS_WITHOUT = 2, 10
 _KILL_AGAIN_SECONDS = 0.1
 _KILLS_UNTIL_STUCK = 50
 _KILL_STUCK_SECONDS = 1.0
+_ENGINE_SECONDS = 10.0
+"""How long a container engine has to tidy up after its program is killed."""
 
 
 class Tree:
@@ -38,6 +41,7 @@ class Tree:
         self.signalled: set[tuple[int, int]] = set()
         """The pid and birth of each process that has had the stop signal."""
         self._kills = 0
+        self._first_kill = math.inf
         self._cause = "exit"
         self._message: str | None = None
 
@@ -139,10 +143,13 @@ class Tree:
 
     def kill(self, now: float) -> None:
         """Send SIGKILL, and plan to again, for members that were being forked meanwhile."""
-        self._kills += 1
         self._look_at = self._half_time = math.inf
+        self._first_kill, members = min(self._first_kill, now), self.members()
+        if now < self._first_kill + _ENGINE_SECONDS and machinery.kill_inside(members):
+            self._kill_at = now + _KILL_AGAIN_SECONDS
+            return
+        self._kills += 1
         self._kill_at = now + (_KILL_STUCK_SECONDS if self.stuck else _KILL_AGAIN_SECONDS)
-        members = self.members()
         self.task.kill()
         for process in members:
             self.signalled.add((process.pid, process.born))
@@ -175,8 +182,9 @@ class Tree:
         return Recipients(self.members(), cache(procfs.traits), self.entry.stop_signal, stdin)
 
     def _ask_to_stop(self, processes: list[procfs.Process]) -> None:
+        spared = machinery.spared(self.members())
         for process in processes:
-            if (process.pid, process.born) not in self.signalled:
+            if (process.pid, process.born) not in self.signalled and process not in spared:
                 self.signalled.add((process.pid, process.born))
                 # A suspended process acts on the signal only once it runs.
                 procfs.send(process, self.entry.stop_signal, signal.SIGCONT)

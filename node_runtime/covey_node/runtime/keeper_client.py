@@ -125,6 +125,7 @@ class KeeperClient:
             )
         self.pid = hello.pid
         known = (*capabilities.OF_KEEPER, *[capabilities.OWNERS] * self._multi_user)
+        known += tuple(capabilities.ENGINE_TITLES)
         self.capabilities = [one for one in known if one in hello.capabilities]
         self.fences = hello.fences
         is_other_kind = (capabilities.OWNERS in hello.capabilities) != self._multi_user

@@ -83,7 +83,7 @@ def request(job: Job, **fields: Any) -> Send:
     needs = {
         capabilities.PARTITION_LISTS: resolved and resolved.selections,
         capabilities.SIGNAL_ALL: spec.signal_all,
-        capabilities.IMAGES: spec.image,
+        capabilities.for_image(spec.image or ""): spec.image,
         capabilities.BESIDE: spec.framework == "mpi",
         capabilities.OWNERS: job.verified,
     }

@@ -7,6 +7,7 @@ from pathlib import Path
 from covey_node.keeper.driver import Helpers, Output, StartFailed, cannot
 from covey_node.keeper.fenced.fences import Fences
 from covey_node.keeper.fenced.tasks import FencedTask, InheritedTask
+from covey_node.keeper.images import engines
 from covey_node.keeper.oom_watch import OomWatch
 from covey_node.keeper.sinks import Sinks
 from covey_node.keeper.spawning import raise_open_files
@@ -18,8 +19,6 @@ from covey_schemas.errors import CoveyError
 
 class FencedDriver:
     """A `Driver` for the root node whose folder this is."""
-
-    capabilities: Sequence[str] = (capabilities.OWNERS,)
 
     def __init__(self, folder: Path) -> None:
         if os.geteuid() != 0:
@@ -35,6 +34,10 @@ class FencedDriver:
         self._oom = OomWatch()
         self._inherited: set[str] | None = set()
         """The ids of a dead keeper's trees. None once they, and its fences, are gone."""
+
+    @property
+    def capabilities(self) -> Sequence[str]:
+        return [capabilities.OWNERS, *engines.offered(as_root=False)]
 
     def start(self, plan: Plan, request: Spawn, entry: Entry, follows: bool) -> FencedTask:
         node = self._folder.name

@@ -1,5 +1,6 @@
 """Why no present nodes could ever hold a request."""
 
+from covey_schemas.capabilities import ENGINE_TITLES
 from covey_schemas.units import plural
 from covey_schemas.validation import nearest
 from covey_services.device_scheduler.explaining.needs import (
@@ -48,11 +49,14 @@ def _closed(group: SlotGroup, fits: int, fleet: Fleet) -> tuple[str, str] | None
 
 
 def _outdated(group: SlotGroup, fleet: Fleet) -> tuple[str, str] | None:
-    """The problem and remedy if a node is ruled out only by its release."""
+    """The problem and remedy if a node is ruled out only by its release or its engines."""
     plain = group._replace(capabilities=())
     for machine in fleet.machines.values():
         fits = machine.admits(plain) and shapes.room(machine.total, plain.size)
         if fits and machine.closed != "lost" and (lacking := machine.lacks(group)):
+            if engine := ENGINE_TITLES.get(lacking[0]):
+                problem = f"its image needs {engine}, which {machine.name} lacks."
+                return problem, "Put it on that node's PATH, and start the node again."
             problem = f"the covey on {machine.name} lacks the capability {lacking[0]}."
             return problem, "Upgrade it there, and run `covey restart`."
     return None

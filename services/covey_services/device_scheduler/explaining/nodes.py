@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from covey_schemas.allocations import Shortfall
+from covey_schemas.capabilities import ENGINE_TITLES
 from covey_schemas.resources import GPU
 from covey_schemas.units import plural
 from covey_services.device_scheduler.explaining.needs import (
@@ -54,6 +55,8 @@ def _problem(
 ) -> str:
     size, copies = group.size, group.per_node or 1
     if lacking := machine.lacks(group):
+        if engine := ENGINE_TITLES.get(lacking[0]):
+            return f"the image needs {engine}, which it lacks"
         return f"its covey lacks the capability {lacking[0]}; upgrade it"
     if group.avoiding and machine.name in group.avoid and not machine.closed:
         return "avoided for now, since its command has failed here"
