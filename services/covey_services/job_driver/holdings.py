@@ -92,7 +92,7 @@ def request(job: Job, **fields: Any) -> Send:
         capabilities.PARTITION_LISTS: resolved and resolved.selections,
         capabilities.SIGNAL_ALL: spec.signal_all,
         capabilities.ADJUST: spec.warn,
-        capabilities.IMAGES: spec.image,
+        capabilities.for_image(spec.image or ""): spec.image,
         capabilities.BESIDE: spec.is_solo,
         capabilities.OWNERS: job.verified,
     }
