@@ -323,6 +323,46 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       node: {}
+  query.connection.open:
+    address: covey.call.connection.open.{node}
+    messages:
+      query.connection.open: {$ref: '#/components/messages/query.connection.open'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      node: {}
+  query.connection.read:
+    address: covey.call.connection.read.{node}
+    messages:
+      query.connection.read: {$ref: '#/components/messages/query.connection.read'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      node: {}
+  query.connection.write:
+    address: covey.call.connection.write.{node}
+    messages:
+      query.connection.write: {$ref: '#/components/messages/query.connection.write'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      node: {}
+  query.connection.close:
+    address: covey.call.connection.close.{node}
+    messages:
+      query.connection.close: {$ref: '#/components/messages/query.connection.close'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      node: {}
   query.cluster.get:
     address: covey.ask.cluster.get
     messages:
@@ -957,6 +997,10 @@ channels:
       reply.node.views: {$ref: '#/components/messages/reply.node.views'}
       reply.output.chunks: {$ref: '#/components/messages/reply.output.chunks'}
       reply.input.written: {$ref: '#/components/messages/reply.input.written'}
+      reply.connection.opened: {$ref: '#/components/messages/reply.connection.opened'}
+      reply.connection.piece: {$ref: '#/components/messages/reply.connection.piece'}
+      reply.connection.sent: {$ref: '#/components/messages/reply.connection.sent'}
+      reply.connection.closed: {$ref: '#/components/messages/reply.connection.closed'}
       reply.cluster.view: {$ref: '#/components/messages/reply.cluster.view'}
       reply.service.status: {$ref: '#/components/messages/reply.service.status'}
       reply.token.issued: {$ref: '#/components/messages/reply.token.issued'}
@@ -1229,6 +1273,38 @@ operations:
       channel: {$ref: '#/channels/replies'}
       messages:
       - {$ref: '#/channels/replies/messages/reply.input.written'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.connection.open:
+    action: receive
+    channel: {$ref: '#/channels/query.connection.open'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.connection.opened'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.connection.read:
+    action: receive
+    channel: {$ref: '#/channels/query.connection.read'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.connection.piece'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.connection.write:
+    action: receive
+    channel: {$ref: '#/channels/query.connection.write'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.connection.sent'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.connection.close:
+    action: receive
+    channel: {$ref: '#/channels/query.connection.close'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.connection.closed'}
       - {$ref: '#/channels/replies/messages/reply.command.rejected'}
   query.cluster.get:
     action: receive
@@ -2264,6 +2340,70 @@ components:
           type: {type: string, const: input.write}
           id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
           data: {$ref: '#/components/schemas/WriteInput'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.connection.open:
+      description: 'Connect to a port on which the job of `process` listens, waiting up to `wait` for
+        that.
+
+
+        Repeating it is harmless. A port on which only others listen is refused with `in_use`.'
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: connection.open}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/OpenConnection'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.connection.read:
+      description: Ask for what the server sent from byte `offset`. The node forgets all that is before
+        it.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: connection.read}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ReadConnection'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.connection.write:
+      description: 'Send the server the bytes that start at `offset`. Those that it already has are skipped.
+
+
+        The node takes what it can within `wait`. Once all is taken, `eof` ends this direction.'
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: connection.write}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/WriteConnection'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    query.connection.close:
+      description: Let go of a connection. Unless it was sent its `eof`, the server sees it reset.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: connection.close}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/CloseConnection'}
           reply_to:
             type: [string, 'null']
             description: An MQTT topic for the answer.
@@ -3849,6 +3989,46 @@ components:
           type: {type: string, const: input.written}
           causationid: {type: string, description: The query's id.}
           data: {$ref: '#/components/schemas/Written'}
+    reply.connection.opened:
+      description: The answer to `connection.open`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: connection.opened}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Opened'}
+    reply.connection.piece:
+      description: The answer to `connection.read`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: connection.piece}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Piece'}
+    reply.connection.sent:
+      description: The answer to `connection.write`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: connection.sent}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Sent'}
+    reply.connection.closed:
+      description: The answer to `connection.close`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: connection.closed}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Closed'}
     reply.cluster.view:
       description: The answer to `cluster.get`.
       contentType: application/json
@@ -4138,6 +4318,8 @@ components:
           - {type: 'null'}
           default: null
           description: A container image to run in.
+        solo: {type: boolean, default: false, description: 'Only rank 0 runs the command, and decides.
+            The other slots are held for processes beside.'}
       required: []
       additionalProperties: false
     Resources:
@@ -4350,7 +4532,10 @@ components:
           - {type: string, contentEncoding: base64}
           - {type: 'null'}
           default: null
-          description: An environment sealed with the cluster's key. It replaces the node's own.
+          description: 'An environment sealed with the cluster''s key. It replaces the node''s own.
+
+
+            For a process `beside` another, it is added to that one''s, unless it has `own_env`.'
         env:
           propertyNames: {pattern: '^[^=\x00]+$'}
           allOf:
@@ -4505,8 +4690,32 @@ components:
           - {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
           - {type: 'null'}
           default: null
-          description: A running process on `node`, whose user, environment, devices and fences this
-            one shares.
+          description: 'A job''s running process on `node`, whose user, environment, devices and fences
+            this shares.
+
+
+            Its `cwd` is relative to that process''s. It is stopped with it, and forgotten once it has
+            ended.'
+        own_env: {type: boolean, default: false, description: 'With `beside`: it takes only covey''s
+            and the devices'' variables from that process.'}
+        key_digest:
+          anyOf:
+          - {type: string, pattern: '^[0-9a-f]{64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: 'With `beside`: the SHA-256 of the `key` that `output.read` needs on a cluster
+            of one user.'
+        window:
+          anyOf:
+          - type: array
+            minItems: 2
+            maxItems: 2
+            items:
+            - {type: integer, minimum: 0, maximum: 65535}
+            - {type: integer, minimum: 0, maximum: 65535}
+          - {type: 'null'}
+          default: null
+          description: The first size of its terminal.
       required: [node, command]
       additionalProperties: false
     Assigned:
@@ -5395,6 +5604,12 @@ components:
           additionalProperties: {$ref: '#/components/schemas/Fence'}
           default: {}
           description: Those of the `allocation` that they run within, by node.
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Whose they are, if an admin starts them beside another user's processes.
       required: [processes]
     ProcessesStopping:
       title: ProcessesStopping
@@ -6343,6 +6558,12 @@ components:
           minItems: 1
         wait: {type: number, minimum: 0, maximum: 10.0, default: 0}
         limit: {type: integer, minimum: 1, maximum: 1048576, default: 1048576}
+        key:
+          anyOf:
+          - {type: string, maxLength: 256}
+          - {type: 'null'}
+          default: null
+          description: 'For processes beside others: the secret text of their `key_digest`.'
       required: [node, cursors]
       additionalProperties: false
     Cursor:
@@ -6389,6 +6610,64 @@ components:
           default: null
         wait: {type: number, minimum: 0, maximum: 10.0, default: 2}
       required: [node, process]
+      additionalProperties: false
+    OpenConnection:
+      title: OpenConnection
+      description: 'Connect to a port on which the job of `process` listens, waiting up to `wait` for
+        that.
+
+
+        Repeating it is harmless. A port on which only others listen is refused with `in_use`.'
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        process: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        port: {type: integer, minimum: 1, maximum: 65535}
+        connection:
+          anyOf:
+          - {type: string, pattern: '^[A-Za-z0-9_-]{32,64}$(?!\n)'}
+          - {type: 'null'}
+          default: null
+          description: A random id, to be kept secret. Without one, the node only looks for the listener.
+        wait: {type: number, minimum: 0, maximum: 10.0, default: 0}
+      required: [node, process, port]
+      additionalProperties: false
+    ReadConnection:
+      title: ReadConnection
+      description: Ask for what the server sent from byte `offset`. The node forgets all that is before
+        it.
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        connection: {type: string, pattern: '^[A-Za-z0-9_-]{32,64}$(?!\n)'}
+        offset: {type: integer, minimum: 0, exclusiveMaximum: 4611686018427387904, default: 0}
+        wait: {type: number, minimum: 0, maximum: 10.0, default: 0}
+      required: [node, connection]
+      additionalProperties: false
+    WriteConnection:
+      title: WriteConnection
+      description: 'Send the server the bytes that start at `offset`. Those that it already has are skipped.
+
+
+        The node takes what it can within `wait`. Once all is taken, `eof` ends this direction.'
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        connection: {type: string, pattern: '^[A-Za-z0-9_-]{32,64}$(?!\n)'}
+        offset: {type: integer, minimum: 0, exclusiveMaximum: 4611686018427387904, default: 0}
+        data: {type: string, contentEncoding: base64, maxLength: 699052, default: ''}
+        eof: {type: boolean, default: false}
+        wait: {type: number, minimum: 0, maximum: 10.0, default: 0}
+      required: [node, connection]
+      additionalProperties: false
+    CloseConnection:
+      title: CloseConnection
+      description: Let go of a connection. Unless it was sent its `eof`, the server sees it reset.
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        connection: {type: string, pattern: '^[A-Za-z0-9_-]{32,64}$(?!\n)'}
+      required: [node, connection]
       additionalProperties: false
     GetCluster:
       title: GetCluster
@@ -6780,6 +7059,11 @@ components:
           - {type: 'null'}
         share: {type: number}
         since: {type: string}
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
       required: [allocation, job, share, since]
     CapacityView:
       title: CapacityView
@@ -6909,6 +7193,12 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
+        user:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Its job's, or else its verified owner.
       required: [lease, state, job, ports]
     PoolView:
       title: PoolView
@@ -6979,6 +7269,12 @@ components:
         ended: {type: boolean}
         missing: {type: boolean, default: false, description: 'The process has not arrived at the node
             yet, or its file was pruned or deleted.'}
+        exit:
+          anyOf:
+          - {$ref: '#/components/schemas/Exit'}
+          - {type: 'null'}
+          default: null
+          description: 'With `ended`, for a process beside another: how it ended.'
       required: [process, stream, offset, data, size, ended]
     Written:
       title: Written
@@ -6988,6 +7284,37 @@ components:
         offset: {type: integer}
         closed: {type: boolean, default: false}
       required: [offset]
+    Opened:
+      title: Opened
+      description: Whether the job listens on the port. If so, the connection that was asked for is open.
+      type: object
+      properties:
+        listening: {type: boolean}
+      required: [listening]
+    Piece:
+      title: Piece
+      description: 'The server''s bytes from `offset`. `ended`: none follow. `reset`: it broke off there.'
+      type: object
+      properties:
+        offset: {type: integer}
+        data: {type: string, contentEncoding: base64}
+        ended: {type: boolean, default: false}
+        reset: {type: boolean, default: false}
+      required: [offset, data]
+    Sent:
+      title: Sent
+      description: 'The server has been sent all up to `offset`. `closed`: it will be sent no more.'
+      type: object
+      properties:
+        offset: {type: integer}
+        closed: {type: boolean, default: false}
+      required: [offset]
+    Closed:
+      title: Closed
+      description: The node has no such connection any more.
+      type: object
+      properties: {}
+      required: []
     ClusterView:
       title: ClusterView
       description: What a client needs before it submits.

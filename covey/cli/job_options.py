@@ -83,7 +83,7 @@ _SECTIONS = {
         "framework": Flag(
             "--framework NAME", str, "torch (the default with -n), tensorflow, jax, mpi or none."
         ),
-        "solo": Flag("--solo", bool, "Only rank 0 runs the command. Other slots are held for exec."),
+        "solo": Flag("--solo", bool, "Only rank 0 runs it. The other slots are held for exec."),
         "ports": Flag("--ports N", int, "Lease N ports to each process, in COVEY_PORTS."),
         "near": Flag(
             "--near DATASET", str, "Run a chief, and a worker on each node with the data."

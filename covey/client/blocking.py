@@ -213,6 +213,7 @@ class Job:
         """Run a command beside one of the job's processes, and return its code and output."""
         running = partial(self._job.exec, command, rank=rank, task=task, node=node)
         return self._thread.call(running, input=input, env=env, cwd=cwd, time_limit=time_limit)
+
     @contextmanager
     def forward(
         self,

@@ -8,10 +8,10 @@ from contextlib import aclosing, nullcontext, suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
-from covey.client.finding import JobFilters, find_job, with_dependencies
 from msgspec.structs import replace
 
 from covey.client import submission, way_back
+from covey.client.finding import JobFilters, find_job, with_dependencies
 from covey.client.identity import Identity, identify
 from covey.client.link import Link
 from covey.client.output import Gap, Output

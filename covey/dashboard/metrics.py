@@ -12,7 +12,7 @@ from covey.replay.past import Past
 from covey_schemas.allocations import AllocationGranted
 from covey_schemas.cluster import ServiceStatus
 from covey_schemas.envelopes import Fact, Message
-from covey_schemas.jobs import PREEMPTED, TERMINAL, JobEnded, JobFailed, JobRetrying, JobState
+from covey_schemas.jobs import NO_FAILURES, TERMINAL, JobEnded, JobFailed, JobRetrying, JobState
 from covey_schemas.nodes import NodeLost, Usage
 from covey_schemas.processes import ProcessesExited
 from covey_schemas.resources import GPU
@@ -61,7 +61,7 @@ class Counters:
         elif isinstance(data, JobEnded):
             self._ended.labels(data.TYPE.removeprefix("job.")).inc()
         reason = data.reason if isinstance(data, JobFailed | JobRetrying) else None
-        if reason is not None and reason.code != PREEMPTED:
+        if reason is not None and reason.code not in NO_FAILURES:
             self._failures.labels(reason.code).inc()
 
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 from covey.replay.past import Past
 from covey_schemas.allocations import AllocationGranted, AllocationPreempted, AllocationReleased
 from covey_schemas.envelopes import Fact, Message
-from covey_schemas.jobs import PREEMPTED, JobEnded, JobRetrying
+from covey_schemas.jobs import NO_FAILURES, PREEMPTED, JobEnded, JobRetrying
 from covey_schemas.nodes import NodeDrained, NodeJoined, NodeLeft, NodeLost, NodeResumed
 from covey_schemas.resources import Assigned, Slot
 
@@ -38,7 +38,7 @@ class Mark(Struct, frozen=True, gc=False):
 def _outcome(data: JobEnded | JobRetrying) -> str:
     if isinstance(data, JobEnded):
         return data.TYPE.removeprefix("job.")
-    return PREEMPTED if data.reason.code == PREEMPTED else "failed"
+    return data.reason.code if data.reason.code in NO_FAILURES else "failed"
 
 
 class Timeline:

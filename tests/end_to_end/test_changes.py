@@ -71,7 +71,7 @@ def test_a_node_keeps_a_limit_that_was_shortened(client):
 
 @pytest.mark.parametrize("options", [(), ("--array", "4")])
 def test_a_job_requeues_itself(cluster, options):
-    script = 'test $COVEY_ATTEMPT = 2 || { covey requeue; exit 255; }; echo again'
+    script = "test $COVEY_ATTEMPT = 2 || { covey requeue; exit 255; }; echo again"
     assert "again" in cluster.covey("run", *options, "--", "sh", "-c", script).stdout
 
 
@@ -80,7 +80,9 @@ def test_a_pipeline_is_mended_and_runs_again_in_its_first_environment(cluster, c
     first = client.submit("false", cwd=tmp_path, env={"STEP": "one"}, name="to mend")
     second = client.submit(step, cwd=tmp_path, env={"STEP": "two"}, after=first)
     client.submit(step, cwd=tmp_path, env={"STEP": "three"}, after=[first, second]).wait(60)
-    rerun = cluster.covey("rerun", "to mend", "--dependents", "--retries", 2, "--", "sh", "-c", step)
+    rerun = cluster.covey(
+        "rerun", "to mend", "--dependents", "--retries", 2, "--", "sh", "-c", step
+    )
     views = [client.job(job).wait(60) for job in rerun.stdout.split()]
     assert [view.spec["retries"] for view in views] == [2, 0, 0]
     assert (tmp_path / "steps").read_text().split() == ["one", "two", "three"]

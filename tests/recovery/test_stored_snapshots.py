@@ -86,6 +86,20 @@ def test_owners_quotas_settings_and_accounts_carry_on(load, name):
     assert (story.job("yielding").state, story.job("yielding").attempt) == ("running", 2)
 
 
+@pytest.mark.parametrize(
+    ("load", "name"), [(from_log, "log-4.jsonl"), (from_snapshots, "log-4-snapshots.jsonl")]
+)
+def test_changed_jobs_carry_on(load, name):
+    story = carry_on(load(FIXTURES.parents[1] / "replay/fixtures" / name), True)
+
+    train = story.job("train")
+    assert (train.name, train.spec["time_limit"], train.state) == ("baseline", 3660, "running")
+    assert (story.job("later").phase, story.job("sweep").array.cancelled) == ("held", 1)
+
+    story.finish("server", 143, cause="stopped")
+    assert [one.reason.code for one in story.job("server").earlier] == ["requeued"]
+
+
 def test_a_snapshot_of_a_later_format_is_refused():
     with pytest.raises(CoveyError, match="Upgrade"):
         snapshot.read(b'{"format": %d}' % (snapshot.FORMAT + 1))

@@ -158,6 +158,8 @@ class Callers:
                     later("job.cancel", job=data.job)
                 for _ in range(self.random.choice((0, 0, 1, 3))):
                     self._change(data.job, sender)
+                if self._chance(0.3):
+                    self.world.clock.after(self.random.random(), self._enter, data.job, sender)
             case AllocationGranted() | AllocationWaiting():
                 if isinstance(data, AllocationGranted) and data.allocation in "xy":
                     work = {"node": data.slots[0].node, "command": self._command(), "grace": 1}
@@ -177,6 +179,14 @@ class Callers:
         start = self.random.choice((0.05, 1, 4)) * self.random.random()
         for delay, kind, data in draw_change(self.random, job, bool(known and known.array)):
             self.world.clock.after(start + delay, self.send, kind, data, sender, _CHANGE)
+
+    def _enter(self, job, sender):
+        """Only its host's end stops the longer command."""
+        known = self.world.auditor.fold.cores[PROCESS_MANAGER].state.processes.values()
+        if hosts := [one for one in known if one.job == job]:
+            host, work = self.random.choice(hosts), self.random.choice(("0.05", "1e9"))
+            guest = {"node": host.node, "beside": host.id, "command": ["work", work, "3"]}
+            self.send("process.start", {"processes": [guest]}, sender, _CHANGE)
 
     def tidy_up(self, cores):
         """Give back what outside callers hold, as an operator would. Never what a job holds."""
@@ -264,6 +274,7 @@ class Callers:
             resources={"gpus": pick((0, 0.5, 1, 1))},
             ports=pick((0, 1)),
             topology=pick(("pack", "spread")),
+            solo=self._chance(0.2),
         )
 
     def _array(self):

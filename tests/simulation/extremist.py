@@ -107,6 +107,8 @@ class Extremist:
             case inspect.ListType():
                 count = self._count(info, copies)
                 return [self._draw(name, info.item_type, copies * max(1, count))] * count
+            case inspect.TupleType():
+                return [self._draw(name, item, copies) for item in info.item_types]
             case inspect.DictType():
                 count = self._count(info, copies)
                 value = self._draw("", info.value_type, copies * max(1, count))

@@ -76,20 +76,22 @@ class Kernel:
         raise NotImplementedError
 
     def spawn(self, plan, entry, user):
-        """The command is `work SECONDS CODE [stubborn]`."""
+        """The command is `work SECONDS CODE [stubborn]`. A shell holds a slot, for ever."""
         self._burn_fuse()
-        if plan.command[0] != "work":
+        command = ["work", "1e9", "0", "stubborn"] if plan.command[0] == "sh" else plan.command
+        if command[0] != "work":
             raise FileNotFoundError
         # The lowest free pid, so that pids are reused at once.
         used = {*self.processes, *(pid for pid, _ in self.zombies)}
         entry.pid = next(pid for pid in range(100, 10_000) if pid not in used)
         entry.born = int((self.world.clock.now - self.booted) * 1e6)
         holds = plan.devices, plan.ports, user
-        process = Process(plan.id, entry.pid, entry.born, entry.mark, *holds, len(plan.command) > 3)
+        process = Process(plan.id, entry.pid, entry.born, entry.mark, *holds, len(command) > 3)
         self.processes[process.pid] = process
         self.world.auditor.started(self, process)
-        seconds = float(plan.command[1]) * self.world.random.uniform(0.5, 1)
-        self.after(seconds, self._exit, process, int(plan.command[2]))
+        self.world.tally["processes beside"] += plan.beside is not None
+        seconds = float(command[1]) * self.world.random.uniform(0.5, 1)
+        self.after(seconds, self._exit, process, int(command[2]))
         self._burn_fuse()
 
     def send(self, target, *numbers):

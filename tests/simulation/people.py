@@ -44,6 +44,10 @@ def trespasses(cores, node):
             )
         ],
         [
+            ("process.start", {"processes": [work | {"node": process.node, "beside": name}]})
+            for name, process in cores[PROCESS_MANAGER].state.processes.items()
+        ],
+        [
             (kind, {"processes": {process.node: [name]}})
             for name, process in cores[PROCESS_MANAGER].state.processes.items()
             for kind in ("process.stop", "process.clear", "process.adjust")

@@ -66,7 +66,9 @@ class RightsAudit:
 
     def _check_role(self, sent):
         role, command = sent.sender.role, sent.request.data
-        unfenced = isinstance(command, processes.StartProcesses) and not command.allocation
+        unfenced = isinstance(command, processes.StartProcesses) and not (
+            command.allocation or all(spec.beside for spec in command.processes)
+        )
         for_admins = unfenced or isinstance(command, _FOR_ADMINS)
         allowed = role == Role.ADMIN or (role == Role.SUBMIT and not for_admins)
         require(allowed, f"{sent.request.type} took effect for the role {role}")
@@ -121,9 +123,13 @@ class RightsAudit:
                 require(fence and ("fence", fence.id) in self._owners, f"no fence on {node}")
                 self._acts(sent, "fence", fence.id)
         user = sent.party if sent.sender else self._owners["job", sent.request.job]
+        party = sent.party
+        for host in filter(None, (spec.beside for spec in sent.request.data.processes)):
+            self._owners["host", host] = self._runs_as[host]
+            party = user = self._acts(sent, "host", host)
         for node, names in data.processes.items():
             for name in names:
-                self._owners["process", (node, name)], self._runs_as[name] = sent.party, user
+                self._owners["process", (node, name)], self._runs_as[name] = party, user
 
     def _forget_lease(self, sent):
         """A lease goes with the refusal of the command that it was reserved for."""

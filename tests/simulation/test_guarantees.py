@@ -117,7 +117,7 @@ def test_every_promise_holds_in_every_seed():
     for happening in ("pre-emptions", "waits on a quota", "overdue waiters passed"):
         assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
     restarts = (f"restarts after {why}" for why in ("requeued", "time_limit", "finished"))
-    for happening in (*CHANGES, *restarts, "signal 10", "signal 12"):
+    for happening in (*CHANGES, *restarts, "signal 10", "signal 12", "processes beside"):
         assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
     assert tally["waits for another node"] >= 30 and tally["suspensions"] >= 5
     extremes = (f"extreme {kind}" for kind in COMMANDS)

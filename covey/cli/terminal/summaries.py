@@ -12,7 +12,15 @@ from covey.client.output import TasksPreempted, last_lines
 from covey.client.why import Why
 from covey_schemas.base import Reason
 from covey_schemas.errors import Unavailable
-from covey_schemas.jobs import PREEMPTED, ArrayView, AttemptView, JobView, SubmitJob
+from covey_schemas.jobs import (
+    FINISHED,
+    PREEMPTED,
+    REQUEUED,
+    ArrayView,
+    AttemptView,
+    JobView,
+    SubmitJob,
+)
 from covey_schemas.nodes import ListNodes
 from covey_schemas.units import MOST_SECONDS, format_duration, plural
 from covey_schemas.validation import nearest
@@ -90,9 +98,9 @@ def describe_retry(job: str, earlier: AttemptView) -> str:
     cause = earlier.reason.message.rstrip(".")
     if earlier.reason.code == PREEMPTED:
         return f"job {job}: attempt {earlier.attempt} was pre-empted: {cause}. It queues again."
-    if earlier.reason.code == "requeued":
+    if earlier.reason.code == REQUEUED:
         return f"job {job}: attempt {earlier.attempt} was requeued. It queues again."
-    if earlier.reason.code == "finished":
+    if earlier.reason.code == FINISHED:
         return f"job {job}: attempt {earlier.attempt} ended: {cause}. It starts again."
     verb = "was stopped" if earlier.reason.code == "data_moved" else "failed"
     return f"job {job}: attempt {earlier.attempt} {verb}: {cause}. Retrying."

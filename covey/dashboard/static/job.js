@@ -107,13 +107,15 @@ function ranks({ job, processes, chosen, attempt }) {
     table(["Process", "State", "Role", "Node", "Devices", "PID", "Ports"], processes.items.map(row)));
 }
 
+const NO_FAILURES = ["preempted", "requeued", "finished"];
+
 function attempts({ job, attempt: shown }) {
   const row = (attempt, state, reason) =>
     h("li", { "aria-current": attempt === shown && "true" },
       h(".title", h("a", { href: here({ attempt, rank: null, page: null }) }, `Attempt ${attempt}`), badge(state)),
       reason && h("p", sentence(reason.message)));
   return panel("Attempts", null,
-    h("ol.queue", job.earlier.map((one) => row(one.attempt, one.reason.code === "preempted" ? "preempted" : "failed", one.reason)), row(job.attempt, job.state, job.ended && job.reason)));
+    h("ol.queue", job.earlier.map((one) => row(one.attempt, NO_FAILURES.includes(one.reason.code) ? one.reason.code : "failed", one.reason)), row(job.attempt, job.state, job.ended && job.reason)));
 }
 
 function story({ job, tale }) {

@@ -35,8 +35,8 @@ from covey_schemas.processes import (
     StopProcesses,
 )
 from covey_schemas.rights import Owned
-from covey_schemas.units import mebibytes, seconds, signal_number
 from covey_schemas.senders import Role
+from covey_schemas.units import mebibytes, seconds, signal_number
 from covey_schemas.usage import GetUsage, UsageReport
 from covey_services.kernel.core import answers, handles, owns
 from covey_services.kernel.decisions import Answer, Decisions, Emit, Tell, contained, refuse
