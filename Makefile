@@ -17,7 +17,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(PYTEST) -m "not full" $(ARGS)
 
-test-all: $(VENV)/.frameworks
+test-all: $(VENV)/.frameworks $(VENV)/.servers
 	$(PYTEST) $(ARGS)
 
 # Needs root, and the Debian packages that docs/deployment.md lists.
@@ -49,6 +49,13 @@ $(VENV)/.installed: requirements-dev.lock pyproject.toml | $(VENV)/bin/pip
 $(VENV)/.frameworks: Makefile | $(VENV)/.installed
 	$(VENV)/bin/pip install --quiet --constraint requirements-dev.lock \
 		torch==2.13.0 tensorflow-cpu==2.22.0 jax==0.10.2
+	touch $@
+
+# What tests/forwarding reaches through `covey forward`. They need no package of covey's.
+$(VENV)/.servers: Makefile | $(VENV)/.installed
+	$(PYTHON) -m venv $(VENV)/servers
+	$(VENV)/servers/bin/pip install --quiet \
+		jupyter-server==2.21.3 ipykernel==7.4.0 tensorboard==2.22.0
 	touch $@
 
 # Needs root for its network namespace, and Debian's slurmctld, slurmd, slurm-client and munge.
