@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from covey.client.beside import Beside
     from covey.client.blocking import Cluster, Job, connect
     from covey.client.cluster import AsyncCluster, AsyncJob, aconnect
     from covey.client.events import LoggedEvent
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncCluster",
     "AsyncJob",
+    "Beside",
     "CallFailed",
     "CallFuture",
     "Cluster",
@@ -39,6 +41,7 @@ __all__ = [
 ]
 
 _SOURCES = {
+    "covey.client.beside": ("Beside",),
     "covey.client.blocking": ("Cluster", "Job", "connect"),
     "covey.client.cluster": ("AsyncCluster", "AsyncJob", "aconnect"),
     "covey.client.events": ("LoggedEvent",),

@@ -79,16 +79,17 @@ def _check(view: JobView, place: Place) -> None:
 
 def _why_not(view: JobView, place: Place, suited: list[ProcessView]) -> Exception:
     job = f"job {view.job}"
+    meant = job if place.task is None else f"task {place.task} of {job}"
     if view.state == "waiting" and not suited:
         why = view.reason.message.rstrip(".") if view.reason else "it has not started"
         return Rejected(Code.BUSY, f"{job} waits: {why}. Try again once it runs.")
     if place.node is not None and not suited and view.processes:
-        nodes = ", ".join(view.nodes if place.task is None else [view.processes[0].node])
-        what = job if place.rank is None else f"rank {place.rank} of {job}"
+        found = (one.node for one in view.processes if place.rank in (None, one.rank))
+        is_whole = place.task is None and place.rank is None
+        nodes = ", ".join(view.nodes if is_whole else dict.fromkeys(found))
+        what = meant if place.rank is None else f"rank {place.rank} of {meant}"
         return UsageError(f"{what} does not run on {place.node!r:.70}. It is on {nodes:.200}.")
-    if place.task is not None:
-        job = f"task {place.task} of {job}"
     if suited and suited[0].state != "waiting":
-        what = f"rank {suited[0].rank} of {job}" if view.replicas > 1 else job
+        what = f"rank {suited[0].rank} of {meant}" if view.replicas > 1 else meant
         return Rejected(Code.ENDED, f"{what} has ended. `covey show {view.job}` has what runs.")
-    return Rejected(Code.BUSY, f"{job} has no process running now. Try again once it has.")
+    return Rejected(Code.BUSY, f"{meant} has no process running now. Try again once it has.")

@@ -157,6 +157,11 @@ class SubmitJob(Command, frozen=True):
         if self.time_limit is not None and not seconds(self.time_limit):
             raise UsageError("time_limit: 0 leaves no time to run. Leave it out for no limit.")
         self._check_warning()
+        if self.signal_all and self.framework == "mpi":
+            raise UsageError(
+                "signal_all: with framework mpi it would end the launcher's links to other nodes. "
+                "Leave it out: the launcher passes signals to its ranks."
+            )
         for role in self.roles.values() or (self,):
             command = role.command or self.command
             if not command or not command[0]:

@@ -141,6 +141,40 @@ def test_solo_runs_once_and_ends_as_rank_0_does(submit, tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+def test_each_task_of_a_solo_array_is_entered_by_rank_and_ends_as_its_rank_0(
+    cluster, submit, tmp_path
+):
+    script = "until [ -e go ]; do sleep 0.02; done; echo once; exit $COVEY_TASK"
+    job = submit(script, array="0-1", replicas=2, solo=True, cwd=tmp_path)
+    wait_for(lambda: job.view().array.running == 2)
+    assert job.exec("echo $COVEY_TASK $COVEY_RANK", task=1, rank=1).stdout == b"1 1\n"
+    with pytest.raises(UsageError, match=r"rank 1 of task 0 of job .* It is on main"):
+        job.exec(["true"], task=0, rank=1, node="other")
+    (tmp_path / "go").touch()
+    done = cluster.covey("attach", job.id, check=False, timeout=60)
+    assert (done.returncode, sorted(done.stdout.splitlines())) == (1, ["[0] once", "[1] once"])
+    assert (job.view().array.succeeded, job.view().array.failed_tasks) == (1, "1")
+
+
+def test_signals_reach_a_solo_program_and_leave_its_slots_held(submit):
+    script = "trap 'echo warned' PROF; trap 'echo told' PIPE; echo up; while :; do sleep 0.02; done"
+    job = submit(script, replicas=2, solo=True, time_limit="2h", warn="PROF@1h")
+
+    def has_said(word):
+        return wait_for(lambda: any(word in one.data for one in job.logs()))
+
+    has_said(b"up")
+    job.signal("PIPE")
+    has_said(b"told")
+    job.update(time_limit="1h")
+    has_said(b"warned")
+    assert job.exec(["true"], rank=1).returncode == 0
+    with pytest.raises(Rejected, match="only rank 0"):
+        job.signal("PIPE", rank=1)
+    with pytest.raises(UsageError, match="the launcher passes signals"):
+        submit(replicas=2, framework="mpi", signal_all=True)
+
+
 def test_mpi_without_a_launcher_fails_aloud(submit, tmp_path):
     for program in ("sh", "sleep"):
         (tmp_path / program).symlink_to(f"/bin/{program}")

@@ -116,6 +116,32 @@ def test_rank_and_task_choose_a_process(submit):
         assert (who(first.port)[2], who(second.port)[2], who(task.port)[3]) == ("0", "1", "5")
 
 
+def test_it_follows_a_rank_of_a_task_through_a_requeue(submit):
+    job = submit(array="4-5", replicas=2, framework="none")
+    with job.forward(task=5, rank=1) as there:
+        assert who(there.port)[1:] == ["1", "1", "5"]
+        job.requeue(5)
+        wait_for(lambda: {one.attempt for one in job.tasks() if one.task == 5} == {2})
+        assert who(there.port)[1:] == ["2", "1", "5"]
+
+
+def test_it_follows_a_server_that_is_kept_up_or_requeued(submit):
+    job = submit(keep_up=True)
+    with job.forward() as there:
+        assert exchange(there.port, echo.LAST) == echo.LAST_WORDS
+        assert who(there.port)[1] == "2"
+        job.requeue()
+        wait_for(lambda: job.view().attempt == 3)
+        assert who(there.port)[1] == "3"
+
+
+def test_a_server_that_runs_beside_the_job_is_the_jobs(client, submit):
+    job = submit(command=["sleep", "600"], replicas=2, solo=True)
+    client.call(lambda it: it.job(job.id).start([covey.Beside(ECHO, rank=1)]))
+    with job.forward(rank=1) as there:
+        assert who(there.port)[2] == "1"
+
+
 async def test_the_asynchronous_client_serves_until_its_task_ends(cluster, submit):
     async with covey.aconnect(cluster.url) as client:
         serving = client.job(submit(array="0-1").id).forward(task=1)

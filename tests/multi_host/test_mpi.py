@@ -106,6 +106,27 @@ def test_the_stop_signal_reaches_every_rank_through_the_launcher(network, mpi):
     assert_nothing_is_left(network)
 
 
+@pytest.mark.parametrize("words", [("signal", "USR1"), ("update", "--time-limit", "1h")])
+def test_a_signal_and_a_warning_reach_every_rank(network, mpi, words):
+    (options, program), head = mpi, network.hosts[0]
+    warning = "--time-limit", "2h", "--warn", "USR1@1h"
+    job = head.covey("submit", *FAR, *options, *warning, "--", program, "wait").stdout.strip()
+    wait_for(lambda: len(places(head.covey("logs", job).stdout)) == 4)
+    head.covey(words[0], job, *words[1:])
+    head.covey("wait", job, timeout=60)
+    saved = [line for line in places(head.covey("logs", job).stdout) if "saved" in line]
+    assert saved == [f"rank {rank} has saved" for rank in range(4)]
+
+
+def test_each_task_of_an_array_is_a_world(network, mpi):
+    (options, program), sweep = mpi, ("--array", "1-3", "-n", 2, "--per-node", 1)
+    done = network.hosts[0].covey("run", *sweep, *options, program)
+    assert sorted(line.split(", on ")[0] for line in done.stdout.splitlines()) == [
+        f"[{task}] rank {rank} of 2, sum 1" for task in (1, 2, 3) for rank in range(2)
+    ]
+    assert_nothing_is_left(network)
+
+
 def test_the_job_fails_if_the_agent_cannot_reach_the_cluster(network, mpi):
     (options, program), nowhere = mpi, ("--env", "COVEY_HOME=/nonexistent")
     done = network.hosts[0].covey("run", *FAR, *options, *nowhere, program, check=False, timeout=60)

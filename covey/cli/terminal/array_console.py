@@ -15,7 +15,7 @@ from covey.cli.terminal.prefixing import Prefixer, Write
 from covey.cli.terminal.summaries import describe_counts
 from covey.cli.terminal.tables import tasks_ended
 from covey.client.link import Link
-from covey.client.output import Output, Reader
+from covey.client.output import Output, Reader, ranks_that_write
 from covey.client.task_output import TaskReader
 from covey.client.watch import Watch
 from covey_schemas.backoff import Backoff
@@ -40,7 +40,7 @@ class ArrayConsole(Console):
         self._drawn = self._line_is_open = False
 
     async def show(self, reader: Reader | TaskReader) -> None:
-        self._ranks = reader.watch.view.replicas
+        self._ranks = ranks_that_write(reader.watch.view)
         await super().show(reader)
 
     def _label(self, source: int) -> bytes:

@@ -59,12 +59,12 @@ class Listeners:
         return None
 
     def _trees(self, entry: Entry) -> set[str]:
-        """The live trees of this process's job."""
-        return {entry.id} | {
-            one.id
-            for one in self._keeper.live_entries()
-            if entry.job and (one.job, one.user) == (entry.job, entry.user)
+        """The live trees of this process's job, and those that run beside them."""
+        live = list(self._keeper.live_entries())
+        own = {entry.id} | {
+            one.id for one in live if entry.job and (one.job, one.user) == (entry.job, entry.user)
         }
+        return own | {one.id for one in live if one.beside in own}
 
     def _holds(self, trees: set[str], inode: int) -> bool:
         tree, descriptor = self._holders.get(inode, ("", None))

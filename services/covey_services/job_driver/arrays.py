@@ -9,7 +9,7 @@ from covey_schemas.base import Reason
 from covey_schemas.errors import EXIT_COVEY
 from covey_schemas.jobs import FINISHED, Failure
 from covey_schemas.units import plural
-from covey_services.job_driver import endings, holdings, launch, task_views
+from covey_services.job_driver import endings, holdings, launch, solo, task_views
 from covey_services.job_driver.avoidance import Avoidance
 from covey_services.job_driver.endings import Verdict
 from covey_services.job_driver.engine import Doomed
@@ -23,6 +23,7 @@ TENURE_SECONDS = 1.0
 
 _RETRIES_SCANNED = 1000
 _DONE = Reason(FINISHED, "every task has ended")
+_COMMAND_ENDED = Reason(FINISHED, "the command of its task has succeeded")
 _PEER_ENDED = Reason("peer_failed", "another rank of its task has failed")
 
 
@@ -88,9 +89,9 @@ class ArrayJob:
 
     def doomed(self, holding: Holding) -> Iterator[Doomed]:
         array, runs = self._array, self.job.runs
-        if (run := runs.get(holding.run or "")) and not all(
-            map(endings.succeeded, run.exits.values())
-        ):
+        if (run := runs.get(holding.run or "")) and solo.has_succeeded(self.job.spec, run):
+            yield run, run.live(), _COMMAND_ENDED
+        elif run and not all(map(endings.succeeded, run.exits.values())):
             yield run, run.live(), _PEER_ENDED
         for asked, reason in (
             (array.cancelled, endings.CANCELLED),

@@ -77,10 +77,13 @@ class JobChanges(JobNews):
     def _signal(self, data: SignalJob, request: Request, now: float) -> Decisions:
         job = self._open(data.job)
         running = self._running(job, data.task, "signal")
-        if data.rank is not None:
-            running = [(run, at) for run, at in running if run.rank(at) == data.rank]
+        if job.spec.is_solo and data.rank:
+            message = f"rank: only rank 0 of job {job.id} runs its command. Leave the rank out."
+            raise Rejected(Code.INVALID, message)
+        if (rank := 0 if job.spec.is_solo else data.rank) is not None:
+            running = [(run, at) for run, at in running if run.rank(at) == rank]
             if not running:
-                message = f"job {job.id} has no running rank {data.rank}. See `covey show`."
+                message = f"job {job.id} has no running rank {rank}. See `covey show`."
                 raise Rejected(Code.NOT_FOUND, message)
         processes = by_node(running)
         self._check_nodes(processes, "signal a process")

@@ -11,7 +11,7 @@ from covey_schemas.errors import Code
 from covey_schemas.job_changes import JobRequeuing, TaskCancelled
 from covey_schemas.jobs import PREEMPTED
 from covey_schemas.processes import Exit, Start
-from covey_services.job_driver import endings, tasks
+from covey_services.job_driver import endings, solo, tasks
 from covey_services.job_driver.history import JobHistory, Process
 from covey_services.job_driver.state import Array, Holding, Job
 from covey_services.kernel import roster
@@ -223,8 +223,11 @@ class JobNews(JobHistory):
             ranks = [at] if alone else range(len(run.processes))
             for rank in ranks:
                 del self._processes[run.processes[rank]]
+            if not alone and solo.has_succeeded(job.spec, run):
+                at, ranks = 0, [0]
+            elif not alone:
+                at = endings.culprit(run, job.spec.fatal_codes) or 0
             cut_short = any(endings.was_cut_short(run.exits[rank]) for rank in ranks)
-            at = at if alone else endings.culprit(run, job.spec.fatal_codes) or 0
             tasks.ended(job, job.array, run, at, holding.evicted if holding and cut_short else None)
             if pace := self.paces.get(job.id):
                 pace.came_back(run.tasks[at], run.exits[at])

@@ -5,11 +5,10 @@ from msgspec.structs import replace
 from covey_schemas.jobs import SubmitJob
 from covey_schemas.processes import ProcessSpec
 from covey_schemas.units import mebibytes
-from covey_services.job_driver import mpi
-from covey_services.job_driver.state import Holding
+from covey_services.job_driver import endings, mpi
+from covey_services.job_driver.state import Holding, Run
 
-# Signals are meant for the job's program, so only SIGKILL ends this.
-_HOLD = ["sh", "-c", "trap '' HUP INT QUIT ABRT USR1 USR2 ALRM TERM XCPU; exec sleep 2147483647"]
+_HOLD = ["sleep", "2147483647"]
 
 
 def arrange(spec: SubmitJob, holding: Holding, ranks: list[ProcessSpec]) -> list[ProcessSpec]:
@@ -19,7 +18,9 @@ def arrange(spec: SubmitJob, holding: Holding, ranks: list[ProcessSpec]) -> list
         by_node.setdefault(process.node, []).append(process)
     wide = (_for_all(by_node[one.node]) if one is by_node[one.node][0] else one for one in ranks)
     first, *others = wide
-    held = [replace(one, command=_HOLD, stop_signal="KILL", output=None) for one in others]
+    held = [
+        replace(one, command=_HOLD, stop_signal="KILL", warn=None, output=None) for one in others
+    ]
     if spec.framework != "mpi":
         return [first, *held]
     size = None if spec.solo or mpi.calls_launcher(first.command) else len(ranks)
@@ -34,6 +35,11 @@ def arrange(spec: SubmitJob, holding: Holding, ranks: list[ProcessSpec]) -> list
         replace(one, env={name: one.env[name] for name in one.env if name != "COVEY_GPU"})
         for one in (first, *held)
     ]
+
+
+def has_succeeded(spec: SubmitJob, run: Run) -> bool:
+    """Whether rank 0 has ended well, so that it does not matter how the held slots end."""
+    return spec.is_solo and endings.succeeded(run.exits.get(0))
 
 
 def _for_all(local: list[ProcessSpec]) -> ProcessSpec:
