@@ -28,6 +28,22 @@ def a_job(say, caller):
         assert not event["type"].startswith("job.") or about.items() <= event["data"].items()
 
 
+def a_changed_job(say, caller):
+    job = say("job.submit", command=["sleep", "600"], hold=True, time_limit=600)["job"]
+    say("job.signal", "not_running", job=job, signal="USR1")
+    say("job.release", job=job)
+    caller.event(type="job.started", subject=job)
+    assert say("job.update", job=job, time_limit="+1m")["time_limit"] == 660
+    say("allocation.update", "forbidden", priority=1)
+    [process] = say("job.signal", job=job, signal="WINCH")["processes"]["main"]
+    say("process.adjust", "forbidden", processes={"main": [process]}, signal="WINCH")
+    say("job.hold", job=job)
+    assert say("job.requeue", job=job)["attempt"] == 1
+    assert caller.event(type="job.retrying", subject=job)["data"]["reason"]["code"] == "requeued"
+    say("job.cancel", job=job)
+    caller.event(type="job.cancelled", subject=job)
+
+
 def a_process(say, caller):
     cat = {"node": "main", "command": ["cat"], "attach": "pipe"}
     processes = say("process.start", processes=[cat])["processes"]
@@ -122,6 +138,7 @@ def tokens_with_no_registrar(say, caller):
 
 STORIES = (
     a_job,
+    a_changed_job,
     a_process,
     a_connection,
     an_allocation,
