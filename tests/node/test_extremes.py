@@ -167,13 +167,13 @@ def test_a_node_refuses_aloud_answers_the_largest_queries_and_outlives_damage(fr
 
         lasting = start("echo $PPID >> runs; sleep 600")
         wait_for(lambda: (tmp_path / "runs").exists() and (tmp_path / "runs").read_text())
-        touch = {"node": "n1", "command": ["touch", str(tmp_path / "ran")], "image": "x"}
+        touch = {"node": "n1", "command": ["touch", str(tmp_path / "ran")], "novel": "x"}
         order("process.freeze", {})
         order(
             "process.launch",
             {"cause": "c", "processes": [{**touch, "id": lasting}, {**touch, "id": "novel"}]},
         )
-        wait_for(lambda: "`image`" in fresh.covey("events", "--json").stdout)
+        wait_for(lambda: "`novel`" in fresh.covey("events", "--json").stdout)
         assert "'process.freeze'" in log.read_text() and "Upgrade the node" in log.read_text()
         assert not ended(lasting) and not (tmp_path / "ran").exists()
 

@@ -46,7 +46,7 @@ def changed(order, path, value):
     [
         ("data.user", "x"),
         ("data.bundle.format", "zip"),
-        ("data.processes.0.image", "x"),
+        ("data.processes.0.novel", "x"),
         ("data.processes.0.devices.0.slice", 1),
         ("data.processes.0.partitions.order", 1),
         ("data.processes.1.attach", "socket"),
@@ -84,10 +84,10 @@ async def test_the_keeper_refuses_what_it_cannot_read_and_serves_on(bench, caplo
         b"\xc1garbage",
         {"type": "Freeze"},
         {"type": "Spawn", "plans": [{"id": "a", **touch}], "user": "x"},
-        {"type": "Spawn", "plans": [{"id": "b", **touch}, {"id": "c", "image": "x", **touch}]},
+        {"type": "Spawn", "plans": [{"id": "b", **touch}, {"id": "c", "novel": "x", **touch}]},
     ):
         bench.keeper._writer.write(framed(request))
-    for process, field in (("a", "`user`"), ("b", "`image`"), ("c", "`image`")):
+    for process, field in (("a", "`user`"), ("b", "`novel`"), ("c", "`novel`")):
         end = await bench.end(process)
         assert end.cause == "start_failed" and field in end.message and "upgrade" in end.message
     assert caplog.text.count("cannot read a request") == 2 and "Freeze" in caplog.text

@@ -1,14 +1,14 @@
 """Images made of Debian's static busybox, and accounts that have them. Nothing is ever pulled."""
 
-import os
 import shutil
+import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from covey_node import procfs
 from tests.people.machine import CACHE
 
 APPTAINER = Path(CACHE, "apptainer/bin/apptainer")
@@ -25,12 +25,12 @@ class Images:
         self._machine, self._people = machine, {}
         self.path = f"{machine.env['PATH']}:{APPTAINER.parent}"
         self.folder, self.sif = machine.folder / "rootfs", machine.folder / "image.sif"
-        for name in ("bin", "dev", "etc", "proc", "sys", "tmp"):
+        for name in ("bin", "dev", "etc", "proc", "sys", "tmp", "var"):
             (self.folder / name).mkdir(parents=True)
+        (self.folder / "var").chmod(0o1777)
         shutil.copy(BUSYBOX, self.folder / "bin")
-        for name in {*subprocess.check_output([BUSYBOX, "--list"], text=True).split()} - {
-            "busybox"
-        }:
+        programs = subprocess.check_output([BUSYBOX, "--list"], text=True).split()
+        for name in set(programs) - {"busybox"}:
             (self.folder / "bin" / name).symlink_to("busybox")
         (self.folder / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
         (self.folder / "etc/group").write_text("root:x:0:\n")
@@ -64,9 +64,8 @@ def podman(person, *words):
     before = processes(person)
     done = person.run("podman", *words)
     assert done.returncode == 0, done.stderr
-    for pid in processes(person).keys() - before.keys():
-        with suppress(psutil.NoSuchProcess):
-            os.kill(pid, 9)
+    for pause in filter(None, map(procfs.inspect, processes(person).keys() - before.keys())):
+        procfs.send(pause, signal.SIGKILL)
     return done.stdout
 
 

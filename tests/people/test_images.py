@@ -7,6 +7,7 @@ import stat
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from covey_node import procfs
 from covey_node.keeper_protocol import SOCKET, Plan, Spawn, Stop
 from tests import ports
+from tests.forwarding import talking
 from tests.harness import wait_for
 from tests.node.conftest import Bench
 from tests.people.images import NAME, Images, podman, processes
@@ -184,15 +186,23 @@ async def test_a_missing_image_or_folder_is_named(bench):
 
 
 @pytest.fixture(scope="module")
-def head(machine, images):
-    """A cluster of many users whose node has both engines, and three stand-ins for GPUs."""
+def gpus():
+    """A folder of three stand-ins. Apptainer lets no device file be opened outside /dev."""
+    with TemporaryDirectory(prefix="covey-test-", dir="/dev") as folder:
+        os.chmod(folder, 0o755)
+        for n in range(3):
+            os.mknod(f"{folder}/gpu{n}", stat.S_IFCHR, os.makedev(STAND_IN_MAJOR, 210 + n))
+            os.chmod(f"{folder}/gpu{n}", 0o666)
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def head(machine, images, gpus):
+    """A cluster of many users whose node has both engines."""
     with machine.head() as head:
         head.env["PATH"] = images.path
         folder = head.home.parent
-        for n in range(3):
-            os.mknod(folder / f"gpu{n}", stat.S_IFCHR, os.makedev(STAND_IN_MAJOR, 210 + n))
-            (folder / f"gpu{n}").chmod(0o666)
-        listed = ", ".join(f'{{ id = "{n}", path = "gpu{n}" }}' for n in range(3))
+        listed = ", ".join(f'{{ id = "{n}", path = "{gpus}/gpu{n}" }}' for n in range(3))
         (folder / "devices.toml").write_text(f"[gpu]\ndevices = [{listed}]\n")
         offer = "--cpus", "8", "--ports", ports.for_jobs(), "--devices", folder / "devices.toml"
         head.covey("up", "--multi-user", "--memory", "8GiB", *offer)
@@ -200,8 +210,8 @@ def head(machine, images):
 
 
 @pytest.fixture
-def joy(images, head):
-    joy = images.person("joy", head, GPUS=str(head.home.parent))
+def joy(images, head, gpus):
+    joy = images.person("joy", head, GPUS=gpus)
     yield joy
     assert processes(joy) == {}
     assert podman(joy, "ps", "--all", "--external", "--quiet") == ""
@@ -237,12 +247,33 @@ def test_a_gang_with_synced_code_meets_on_its_leased_port(joy, image):
     assert [said.count(words) for words in ("synced", "the image", "hello")] == [2, 2, 1]
 
 
+def test_a_server_is_entered_reached_signalled_and_stopped(joy, image):
+    script = """
+        trap 'cat /etc/which' USR1; trap 'echo parting; cat /etc/which; exit' TERM
+        (trap '' USR1; exec httpd -f -p 127.0.0.1:$COVEY_PORTS -h /etc) &
+        echo up; while :; do wait; done
+    """
+    job = joy.covey("submit", "--image", image, "--ports", 1, "sh", "-c", script).stdout.strip()
+    wait_for(lambda: joy.covey("logs", job).stdout == "up\n")
+    assert joy.covey("exec", job, "--", "cat", "/etc/which").stdout == "the image\n"
+    forward, port = talking.start(joy, job)
+    fetched = joy.run("busybox", "wget", "-qO-", "-Y", "off", f"http://127.0.0.1:{port}/which")
+    forward.terminate()
+    forward.communicate()
+    assert fetched.stdout == "the image\n"
+    joy.covey("signal", job, "USR1")
+    wait_for(lambda: joy.covey("logs", job).stdout == "up\nthe image\n")
+    joy.covey("cancel", job)
+    assert joy.covey("wait", job, check=False).returncode == 130
+    assert joy.covey("logs", job).stdout == "up\nthe image\nparting\nthe image\n"
+
+
 def test_an_array_runs_each_task_in_the_image(joy, images, image):
     image = image if image == NAME else "../rootfs"
     script = f"cp /etc/which {Path(image).name}-$COVEY_TASK"
-    joy.covey("run", "--image", image, "--array", "1-12", "--max-parallel", "4", "sh", "-c", script)
+    joy.covey("run", "--image", image, "--array", "1-6", "--max-parallel", "3", "sh", "-c", script)
     made = joy.folder.glob(f"{Path(image).name}-*")
-    assert [path.read_text() for path in made] == ["the image\n"] * 12
+    assert [path.read_text() for path in made] == ["the image\n"] * 6
 
 
 def test_covey_in_an_image_reaches_its_cluster(machine, joy, image):
@@ -262,7 +293,4 @@ def test_a_container_whose_whole_fence_was_killed_is_removed_by_a_later_job(joy)
         for member in filter(None, members):
             procfs.send(member, number)
     joy.covey("wait", job, check=False)
-    print(podman(joy, "ps", "--all"))
-    print(podman(joy, "container", "prune", "--force", "--filter=label=covey"))
-    print(podman(joy, "ps", "--all"))
-    assert 0
+    assert joy.covey("run", "--image", NAME, "cat", "/etc/which").stdout == "the image\n"

@@ -22,7 +22,8 @@ _LOOKS_WITH_HANDLER, _LOOKS_WITHOUT = 2, 10
 _KILL_AGAIN_SECONDS = 0.1
 _KILLS_UNTIL_STUCK = 50
 _KILL_STUCK_SECONDS = 1.0
-_FOR_ALL = (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT)
+_PAUSING = (signal.SIGSTOP, signal.SIGCONT)
+_FOR_ALL = (signal.SIGKILL, *_PAUSING)
 """No program can pass these on."""
 _ENGINE_SECONDS = 10.0
 """How long a container engine has to tidy up after its program is killed."""
@@ -99,6 +100,9 @@ class Tree:
             chosen = tree.first(self._roots()[:1] if self.end is None else self.orphans)[0]
             shells = {process.parent for process in chosen}
             members = [one for one in chosen if one.pid not in shells or tree.catches(one)]
+        elif number not in _PAUSING:
+            spared = machinery.spared(members)
+            members = [one for one in members if one not in spared]
         for process in members:
             procfs.send(process, number)
 
