@@ -1,6 +1,7 @@
 """Jobs in images, under real engines: on a node of one user, and in the fences of many."""
 
 import asyncio
+import json
 import os
 import signal
 import stat
@@ -13,7 +14,7 @@ import psutil
 import pytest
 
 from covey_node import procfs
-from covey_node.keeper_protocol import SOCKET, Plan, Spawn, Stop
+from covey_node.keeper_protocol import SOCKET, Amend, Plan, Spawn, Stop
 from tests import ports
 from tests.forwarding import talking
 from tests.harness import wait_for
@@ -27,6 +28,7 @@ SECRET = "s3cret $(id) `id` \"q' \\\nsecond line"
 DEAF = "trap '' TERM; echo up; while :; do sleep 0.1; done"
 # It needs the image's files after the signal.
 POLITE = "trap 'sleep 0.3; cat /etc/which; exit 7' TERM; echo up; sleep 600 & wait"
+OWN_RUN = 'mount -t tmpfs tmpfs /run && exec "$@"'
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +43,7 @@ def image(request, images):
 
 
 class OwnBench(Bench):
-    """A keeper of one plain user, in a network that leads nowhere."""
+    """A keeper of one plain user, in a network that leads nowhere, and with its own /run."""
 
     def __init__(self, root, person, python, path):
         super().__init__(root)
@@ -53,7 +55,18 @@ class OwnBench(Bench):
         ids = f"--reuid={self.person.uid}", f"--regid={self.person.gid}", "--clear-groups"
         keeper = self._python, "-P", "-m", "covey_node.keeper", self.folder
         (self.folder / SOCKET).unlink(missing_ok=True)
-        command = ["unshare", "--net", "setpriv", *ids, *keeper]
+        command = [
+            "unshare",
+            "--net",
+            "--mount",
+            "sh",
+            "-c",
+            OWN_RUN,
+            "-",
+            "setpriv",
+            *ids,
+            *keeper,
+        ]
         self.child = subprocess.Popen(command, env={"PATH": self._path}, cwd="/")
         await self.until((self.folder / SOCKET).is_socket)
         await super().attach()
@@ -133,6 +146,14 @@ async def test_the_program_gets_the_stop_signal_and_its_grace(bench, image):
     bench.assert_nothing_is_left()
 
 
+async def test_a_signal_for_the_whole_tree_spares_the_engine(bench, image):
+    bench.start("a", POLITE.replace("TERM", "ALRM"), image=image, signal_all=True, grace=0.2)
+    await bench.line("a")
+    bench.keeper.send(Amend("a", signals=[signal.SIGALRM], sent=1))
+    assert ((await bench.end("a")).exit_code, bench.output("a")) == (7, b"up\nthe image\n")
+    bench.assert_nothing_is_left()
+
+
 async def test_nothing_is_left_of_a_start_that_is_stopped_or_of_a_daemon(bench, image):
     for number, pause in enumerate((0, 0.06, 0.12, 0.18, 0.25)):
         bench.start(process := f"a{number}", ["sleep", "600"], image=image, grace=600)
@@ -183,6 +204,31 @@ async def test_a_missing_image_or_folder_is_named(bench):
     end = await bench.run("d", "true", image=NAME, env={b"COVEY_BINDS": b"/usr:/absent"})
     assert "cannot bind '/absent'" in end.message
     bench.assert_nothing_is_left()
+
+
+async def test_a_missing_engine_is_named(machine, images, tmp_path):
+    (root := machine.folder / tmp_path.name).mkdir()
+    bench = OwnBench(root, images.person("ida"), machine.python, machine.env["PATH"])
+    await bench.attach()
+    end = await bench.run("a", "true", image=str(images.sif))
+    await bench.close()
+    bench.child.wait()
+    assert {"images", "podman", "apptainer"} - {*bench.keeper.capabilities} == {"apptainer"}
+    assert end.exit_code == 126 and "Apptainer is not on the node's PATH" in end.message
+
+
+async def test_podman_brings_the_driver_of_a_cdi_specification_to_jobs_with_gpus(bench, gpus):
+    library = {"hostPath": f"{bench.person.folder}/libcuda", "containerPath": "/lib/libcuda"}
+    Path(library["hostPath"]).write_text("the driver\n")
+    edits = {"deviceNodes": [{"path": f"{gpus}/gpu0"}], "mounts": [library | {"options": ["bind"]}]}
+    devices = [{"name": "all", "containerEdits": edits}]
+    (folder := Path(f"/proc/{bench.keeper.pid}/root/run/cdi")).mkdir()
+    specification = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": devices}
+    (folder / "nvidia.json").write_text(json.dumps(specification))
+    script = f"test -c {gpus}/gpu0 && cat /lib/libcuda"
+    await bench.run("a", script, image=NAME, env={b"CUDA_VISIBLE_DEVICES": b"0"})
+    assert bench.output("a") == b"the driver\n", bench.output("a", "stderr")
+    assert (await bench.run("b", script, image=NAME)).exit_code == 1
 
 
 @pytest.fixture(scope="module")
