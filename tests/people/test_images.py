@@ -149,7 +149,7 @@ async def test_the_program_gets_the_stop_signal_and_its_grace(bench, image):
 async def test_a_signal_for_the_whole_tree_spares_the_engine(bench, image):
     bench.start("a", POLITE.replace("TERM", "ALRM"), image=image, signal_all=True, grace=0.2)
     await bench.line("a")
-    bench.keeper.send(Amend("a", signals=[signal.SIGALRM], sent=1))
+    bench.keeper.send(Amend("a", None, signals=[signal.SIGALRM], sent=1))
     assert ((await bench.end("a")).exit_code, bench.output("a")) == (7, b"up\nthe image\n")
     bench.assert_nothing_is_left()
 
