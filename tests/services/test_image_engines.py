@@ -21,5 +21,6 @@ def test_it_waits_for_its_engine_and_says_so(story, image, lacking, wrong, right
     why = story.ask(ExplainWait(story.submit(image=image)))
     assert f"its image needs {lacking}, which a lacks" in why.reason.message
     assert "PATH" in why.remedy and not story.start_all()
+    assert ("root's jobs" in why.remedy) == (right == PODMAN)
     join(story, "a", [], capabilities=(IMAGES, right))
     assert [process.image for process in story.start_all()] == [image]

@@ -85,9 +85,9 @@ class Podman:
         return self._children.ask([*self._container.podman, *words])
 
 
-def _identity(pid: int) -> bytes | None:
+def _identity(pid: int) -> bytes:
     process = procfs.inspect(pid)
-    return process and b"%d:%d" % (pid, process.born)
+    return b"%d:%d" % (pid, process.born) if process else b""
 
 
 def _take(turn: socket.socket) -> bool:

@@ -56,7 +56,8 @@ def _outdated(group: SlotGroup, fleet: Fleet) -> tuple[str, str] | None:
         if fits and machine.closed != "lost" and (lacking := machine.lacks(group)):
             if engine := ENGINE_TITLES.get(lacking[0]):
                 problem = f"its image needs {engine}, which {machine.name} lacks."
-                return problem, "Put it on that node's PATH, and start the node again."
+                remedy = "Put it on that node's PATH, and then stop and start the node."
+                return problem, remedy + " podman does not run root's jobs." * ("podman" in engine)
             problem = f"the covey on {machine.name} lacks the capability {lacking[0]}."
             return problem, "Upgrade it there, and run `covey restart`."
     return None
