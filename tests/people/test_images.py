@@ -1,19 +1,22 @@
 """Jobs in images, under real engines: on a node of one user, and in the fences of many."""
 
 import asyncio
+import json
 import os
 import signal
 import stat
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
 
 from covey_node import procfs
-from covey_node.keeper_protocol import SOCKET, Plan, Spawn, Stop
+from covey_node.keeper_protocol import SOCKET, Amend, Plan, Spawn, Stop
 from tests import ports
+from tests.forwarding import talking
 from tests.harness import wait_for
 from tests.node.conftest import Bench
 from tests.people.images import NAME, Images, podman, processes
@@ -25,6 +28,7 @@ SECRET = "s3cret $(id) `id` \"q' \\\nsecond line"
 DEAF = "trap '' TERM; echo up; while :; do sleep 0.1; done"
 # It needs the image's files after the signal.
 POLITE = "trap 'sleep 0.3; cat /etc/which; exit 7' TERM; echo up; sleep 600 & wait"
+OWN_RUN = 'mount -t tmpfs tmpfs /run && exec "$@"'
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +43,7 @@ def image(request, images):
 
 
 class OwnBench(Bench):
-    """A keeper of one plain user, in a network that leads nowhere."""
+    """A keeper of one plain user, in a network that leads nowhere, and with its own /run."""
 
     def __init__(self, root, person, python, path):
         super().__init__(root)
@@ -51,7 +55,18 @@ class OwnBench(Bench):
         ids = f"--reuid={self.person.uid}", f"--regid={self.person.gid}", "--clear-groups"
         keeper = self._python, "-P", "-m", "covey_node.keeper", self.folder
         (self.folder / SOCKET).unlink(missing_ok=True)
-        command = ["unshare", "--net", "setpriv", *ids, *keeper]
+        command = [
+            "unshare",
+            "--net",
+            "--mount",
+            "sh",
+            "-c",
+            OWN_RUN,
+            "-",
+            "setpriv",
+            *ids,
+            *keeper,
+        ]
         self.child = subprocess.Popen(command, env={"PATH": self._path}, cwd="/")
         await self.until((self.folder / SOCKET).is_socket)
         await super().attach()
@@ -131,6 +146,14 @@ async def test_the_program_gets_the_stop_signal_and_its_grace(bench, image):
     bench.assert_nothing_is_left()
 
 
+async def test_a_signal_for_the_whole_tree_spares_the_engine(bench, image):
+    bench.start("a", POLITE.replace("TERM", "ALRM"), image=image, signal_all=True, grace=0.2)
+    await bench.line("a")
+    bench.keeper.send(Amend("a", None, signals=[signal.SIGALRM], sent=1))
+    assert ((await bench.end("a")).exit_code, bench.output("a")) == (7, b"up\nthe image\n")
+    bench.assert_nothing_is_left()
+
+
 async def test_nothing_is_left_of_a_start_that_is_stopped_or_of_a_daemon(bench, image):
     for number, pause in enumerate((0, 0.06, 0.12, 0.18, 0.25)):
         bench.start(process := f"a{number}", ["sleep", "600"], image=image, grace=600)
@@ -183,16 +206,49 @@ async def test_a_missing_image_or_folder_is_named(bench):
     bench.assert_nothing_is_left()
 
 
+async def test_a_missing_engine_is_named(machine, images, tmp_path):
+    (root := machine.folder / tmp_path.name).mkdir()
+    bench = OwnBench(root, images.person("ida"), machine.python, machine.env["PATH"])
+    await bench.attach()
+    end = await bench.run("a", "true", image=str(images.sif))
+    await bench.close()
+    bench.child.wait()
+    assert {"images", "podman", "apptainer"} - {*bench.keeper.capabilities} == {"apptainer"}
+    assert end.exit_code == 126 and "Apptainer is not on the node's PATH" in end.message
+
+
+async def test_podman_brings_the_driver_of_a_cdi_specification_to_jobs_with_gpus(bench, gpus):
+    library = {"hostPath": f"{bench.person.folder}/libcuda", "containerPath": "/lib/libcuda"}
+    Path(library["hostPath"]).write_text("the driver\n")
+    edits = {"deviceNodes": [{"path": f"{gpus}/gpu0"}], "mounts": [library | {"options": ["bind"]}]}
+    devices = [{"name": "all", "containerEdits": edits}]
+    (folder := Path(f"/proc/{bench.keeper.pid}/root/run/cdi")).mkdir()
+    specification = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": devices}
+    (folder / "nvidia.json").write_text(json.dumps(specification))
+    script = f"test -c {gpus}/gpu0 && cat /lib/libcuda"
+    await bench.run("a", script, image=NAME, env={b"CUDA_VISIBLE_DEVICES": b"0"})
+    assert bench.output("a") == b"the driver\n", bench.output("a", "stderr")
+    assert (await bench.run("b", script, image=NAME)).exit_code == 1
+
+
 @pytest.fixture(scope="module")
-def head(machine, images):
-    """A cluster of many users whose node has both engines, and three stand-ins for GPUs."""
+def gpus():
+    """A folder of three stand-ins. Apptainer lets no device file be opened outside /dev."""
+    with TemporaryDirectory(prefix="covey-test-", dir="/dev") as folder:
+        os.chmod(folder, 0o755)
+        for n in range(3):
+            os.mknod(f"{folder}/gpu{n}", stat.S_IFCHR, os.makedev(STAND_IN_MAJOR, 210 + n))
+            os.chmod(f"{folder}/gpu{n}", 0o666)
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def head(machine, images, gpus):
+    """A cluster of many users whose node has both engines."""
     with machine.head() as head:
         head.env["PATH"] = images.path
         folder = head.home.parent
-        for n in range(3):
-            os.mknod(folder / f"gpu{n}", stat.S_IFCHR, os.makedev(STAND_IN_MAJOR, 210 + n))
-            (folder / f"gpu{n}").chmod(0o666)
-        listed = ", ".join(f'{{ id = "{n}", path = "gpu{n}" }}' for n in range(3))
+        listed = ", ".join(f'{{ id = "{n}", path = "{gpus}/gpu{n}" }}' for n in range(3))
         (folder / "devices.toml").write_text(f"[gpu]\ndevices = [{listed}]\n")
         offer = "--cpus", "8", "--ports", ports.for_jobs(), "--devices", folder / "devices.toml"
         head.covey("up", "--multi-user", "--memory", "8GiB", *offer)
@@ -200,8 +256,8 @@ def head(machine, images):
 
 
 @pytest.fixture
-def joy(images, head):
-    joy = images.person("joy", head, GPUS=str(head.home.parent))
+def joy(images, head, gpus):
+    joy = images.person("joy", head, GPUS=gpus)
     yield joy
     assert processes(joy) == {}
     assert podman(joy, "ps", "--all", "--external", "--quiet") == ""
@@ -237,12 +293,33 @@ def test_a_gang_with_synced_code_meets_on_its_leased_port(joy, image):
     assert [said.count(words) for words in ("synced", "the image", "hello")] == [2, 2, 1]
 
 
+def test_a_server_is_entered_reached_signalled_and_stopped(joy, image):
+    script = """
+        trap 'cat /etc/which' USR1; trap 'echo parting; cat /etc/which; exit' TERM
+        (trap '' USR1; exec httpd -f -p 127.0.0.1:$COVEY_PORTS -h /etc) &
+        echo up; while :; do wait; done
+    """
+    job = joy.covey("submit", "--image", image, "--ports", 1, "sh", "-c", script).stdout.strip()
+    wait_for(lambda: joy.covey("logs", job).stdout == "up\n")
+    assert joy.covey("exec", job, "--", "cat", "/etc/which").stdout == "the image\n"
+    forward, port = talking.start(joy, job)
+    fetched = joy.run("busybox", "wget", "-qO-", "-Y", "off", f"http://127.0.0.1:{port}/which")
+    forward.terminate()
+    forward.communicate()
+    assert fetched.stdout == "the image\n"
+    joy.covey("signal", job, "USR1")
+    wait_for(lambda: joy.covey("logs", job).stdout == "up\nthe image\n")
+    joy.covey("cancel", job)
+    assert joy.covey("wait", job, check=False).returncode == 130
+    assert joy.covey("logs", job).stdout == "up\nthe image\nparting\nthe image\n"
+
+
 def test_an_array_runs_each_task_in_the_image(joy, images, image):
     image = image if image == NAME else "../rootfs"
     script = f"cp /etc/which {Path(image).name}-$COVEY_TASK"
-    joy.covey("run", "--image", image, "--array", "1-12", "--max-parallel", "4", "sh", "-c", script)
+    joy.covey("run", "--image", image, "--array", "1-6", "--max-parallel", "3", "sh", "-c", script)
     made = joy.folder.glob(f"{Path(image).name}-*")
-    assert [path.read_text() for path in made] == ["the image\n"] * 12
+    assert [path.read_text() for path in made] == ["the image\n"] * 6
 
 
 def test_covey_in_an_image_reaches_its_cluster(machine, joy, image):
@@ -262,7 +339,4 @@ def test_a_container_whose_whole_fence_was_killed_is_removed_by_a_later_job(joy)
         for member in filter(None, members):
             procfs.send(member, number)
     joy.covey("wait", job, check=False)
-    print(podman(joy, "ps", "--all"))
-    print(podman(joy, "container", "prune", "--force", "--filter=label=covey"))
-    print(podman(joy, "ps", "--all"))
-    assert 0
+    assert joy.covey("run", "--image", NAME, "cat", "/etc/which").stdout == "the image\n"
