@@ -4320,6 +4320,8 @@ components:
           description: A container image to run in.
         solo: {type: boolean, default: false, description: 'Only rank 0 runs the command, and decides.
             The other slots are held for processes beside.'}
+        task_ids: {type: boolean, default: false, description: 'Its tasks take the job numbers after
+            its own, as COVEY_TASK_ID. No job gets those.'}
       required: []
       additionalProperties: false
     Resources:
@@ -4698,6 +4700,13 @@ components:
             ended.'
         own_env: {type: boolean, default: false, description: 'With `beside`: it takes only covey''s
             and the devices'' variables from that process.'}
+        only_gpus:
+          anyOf:
+          - type: array
+            items: {type: integer, minimum: 0}
+          - {type: 'null'}
+          default: null
+          description: 'With `beside`: which of that process''s GPUs it sees, by their places from 0.'
         key_digest:
           anyOf:
           - {type: string, pattern: '^[0-9a-f]{64}$(?!\n)'}
@@ -6909,7 +6918,7 @@ components:
         resources, priority, labels, cwd, submitted, started, ended, revision, processes, earlier]
     ProcessView:
       title: ProcessView
-      description: One process of one attempt. A task has the last three fields, and can be `waiting`.
+      description: One process of one attempt. A task has the fields from `task` on, and can be `waiting`.
       type: object
       properties:
         id: {type: string}
@@ -6950,6 +6959,23 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
+        cause:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Of its failure, as in `process.exited`, or `cancelled`.
+        started:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        ended:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: By its node's clock. Only an array with `replicas` keeps these two.
       required: [id, rank, role, node, address, pid, state, exit_code, devices, ports]
     AttemptView:
       title: AttemptView

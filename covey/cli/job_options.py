@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from covey.cli.directives import remark_on_directives
 from covey.cli.parameters import Choices, complete_job, complete_node, remark_on_time_limit
 from covey.client.submission import describe_job
 from covey_schemas.errors import UsageError
@@ -101,6 +102,7 @@ _SECTIONS = {
             "--each-line FILE", str, "Run a task for each line, in COVEY_LINE. -: stdin."
         ),
         "max_parallel": Flag("--max-parallel N", int, "Run at most N tasks at once."),
+        "task_ids": Flag("--task-ids", bool, "Keep the next job numbers for its tasks."),
         "max_failures": Flag("--max-failures N", int, "Stop the array once N tasks have failed."),
     },
     "Resources of each process": {
@@ -209,6 +211,7 @@ def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
     ) -> None:
         spec = _describe(command or None, file, read_flags(flags))
         remark_on_time_limit(spec.time_limit)
+        remark_on_directives(spec)
         act(spec)
 
     command.__doc__ = act.__doc__

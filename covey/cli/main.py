@@ -13,6 +13,7 @@ from typing import Annotated, Any, NoReturn, TextIO
 import typer
 from typer.core import TyperGroup
 
+from covey import slurm
 from covey.cli.command import Command
 from covey.cli.terminal.text import remark
 from covey_schemas.errors import EXIT_COVEY, Code, CoveyError, Rejected, Unavailable, UsageError
@@ -61,12 +62,13 @@ COMMANDS = {
     "restore": "backups",
     "node": "node",
     "service": "service",
+    "slurm": "slurm",
     "help": "helping",
 }
 """Each command is the function or group of its name, in this module of `covey.cli.commands`."""
 
 _SECTIONS = {
-    "Start jobs": "run submit rerun",
+    "Start jobs": "run submit rerun slurm",
     "Watch jobs": "jobs show why logs wait",
     "Get into a job": "exec attach forward",
     "Change jobs": "cancel update hold release requeue signal",
@@ -163,6 +165,11 @@ def main() -> None:
     sys.stdout, sys.stderr = sys.stdout or _nowhere(), sys.stderr or _nowhere()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.argv[1:2] == ["slurm"] and sys.argv[2:] and sys.argv[2] in slurm.COMMANDS:
+        # These read their own options.
+        from covey.slurm.main import run
+
+        run(sys.argv[2], sys.argv[3:])
     try:
         app(prog_name="covey")
     except (CoveyError, OSError) as error:

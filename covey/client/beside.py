@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 import time
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
@@ -17,6 +17,7 @@ from covey.client.link import Link
 from covey.client.output import IN_FLIGHT_BYTES, STREAMS, unless_lost
 from covey.client.submission import CommandLine, StrPath
 from covey_bus.urls import LoginRefused
+from covey_schemas.adjusting import AdjustProcesses
 from covey_schemas.base import Command, Event, check_environment
 from covey_schemas.cluster import GetCluster
 from covey_schemas.errors import EXIT_COVEY, Unavailable, UsageError
@@ -55,6 +56,8 @@ class Beside:
     """Relative to the job's."""
     output: StrPath | None = None
     """A file that both its streams are appended to, relative to `cwd`."""
+    only_gpus: Sequence[int] | None = None
+    """Which of that process's GPUs it sees, by their places from 0."""
     attach: Attach | None = None
     window: Window | None = None
 
@@ -103,6 +106,7 @@ class Group:
         self._link, self._key = link, key
         self._numbers = {member.id: number for number, member in enumerate(members)}
         self._given = [0] * len(members)
+        self._exited = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         return self
@@ -117,6 +121,16 @@ class Group:
         """Send each its stop signal, and SIGKILL after the grace. Returns once all have ended."""
         if self._unended():
             await _send(self._link, StopProcesses(self._unended()))
+
+    async def signal(self, signal: str | int) -> None:
+        """Signal the program of each that has not ended."""
+        await _send(self._link, AdjustProcesses(self._unended(), signal))
+
+    async def until(self, condition: Callable[[dict[int, Exit]], object]) -> None:
+        """Return once `exits` meets the condition. `output` or `wait` must be under way."""
+        while not condition(self.exits):
+            self._exited.clear()
+            await self._exited.wait()
 
     async def wait(self) -> list[Exit]:
         """How each ended."""
@@ -193,6 +207,7 @@ class Group:
                         cursors.append(Cursor(asked.process, asked.stream, reached))
                     else:
                         self.exits.setdefault(number, chunk.exit or _lost(asked.process, node))
+                        self._exited.set()
 
         await run_together(map(read, nodes))
 
@@ -257,6 +272,7 @@ def _fields(one: Beside, host: ProcessView) -> dict[str, Any]:
         "env": dict(one.public_env),
         "cwd": one.cwd and os.fspath(one.cwd),
         "output": one.output and os.fspath(one.output),
+        "only_gpus": one.only_gpus,
         "attach": one.attach,
         "window": one.window,
     }

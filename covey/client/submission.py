@@ -96,6 +96,7 @@ class JobOptions(TypedDict, total=False):
     keep_up: bool
     image: StrPath | None
     solo: bool
+    task_ids: bool
 
 
 class SyncedJob(SubmitJob, frozen=True):

@@ -85,6 +85,7 @@ class Plan(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     own_env: bool = False
     kept: list[bytes] = []
     """With `beside`: the variables that it has exactly as that tree does."""
+    only_gpus: list[int] | None = None
     key_digest: str | None = None
     window: tuple[int, int] | None = None
 

@@ -12,10 +12,13 @@ DEFAULTS = b"COVEY_DEFAULTS"
 PYTHON = "COVEY_PYTHON"
 """Where a process is given this variable, its node fills in the interpreter that has covey."""
 
+LONGEST = 120_000
+"""Of a variable's value. Linux refuses to start a program with one over 128 KiB."""
+
 OWN = tuple(
     b"COVEY_" + name
     for name in b"JOB ATTEMPT NODE RANK WORLD_SIZE ROLE ROLE_RANK PORTS CLUSTER GPU TASK LINE "
-    b"PARTITIONS PARTITIONS_FILE DATASET_DIR".split()
+    b"TASK_ID PARTITIONS PARTITIONS_FILE DATASET_DIR".split()
 )
 """The variables by which covey tells a process its place in its job."""
 
@@ -26,7 +29,7 @@ _FOREIGN = re.compile(
     | MASTER_(ADDR|PORT) | TORCHELASTIC_.* | HOROVOD_(LOCAL_|CROSS_)?(RANK|SIZE)
     | TF_(CONFIG|CLUSTER) | JAX_(COORDINATOR_ADDRESS|NUM_PROCESSES|PROCESS_ID|LOCAL_DEVICE_IDS)
     # covey
-    | %b | COVEY_(DEFAULTS|PYTHON|MPI_HOSTS|IMAGE)
+    | %b | COVEY_(DEFAULTS|PYTHON|MPI_HOSTS|IMAGE|NODES|ADDRESSES|SLURM_.*)
     # Batch systems, less the settings of their commands
     | SLURM_(?!CONF$|CONF_SERVER$|JWT$|TIME_FORMAT$).* | SLURMD_.* | SUBMITIT_(EXECUTOR|FOLDER)
     | PBS_(?!CONF_FILE$|DEFAULT$|EXEC$|HOME$|SERVER$).* | LSB_(JOB.*|.*HOST.*|DJOB_.*)

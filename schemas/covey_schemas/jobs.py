@@ -145,6 +145,8 @@ class SubmitJob(Command, frozen=True):
     """A container image to run in."""
     solo: bool = False
     """Only rank 0 runs the command, and decides. The other slots are held for processes beside."""
+    task_ids: bool = False
+    """Its tasks take the job numbers after its own, as COVEY_TASK_ID. No job gets those."""
 
     @property
     def is_solo(self) -> bool:
@@ -166,6 +168,8 @@ class SubmitJob(Command, frozen=True):
             command = role.command or self.command
             if not command or not command[0]:
                 raise UsageError("command: the program's name is missing. Name a program to run.")
+        if self.task_ids and (self.job or not (self.array or self.lines)):
+            raise UsageError("task_ids is for an array that takes the next number as its id.")
         if self.array or self.lines or self.max_parallel or self.max_failures:
             self._check_array()
         if self.roles or self.near or self.success:
@@ -368,7 +372,7 @@ class JobForgotten(JobEvent, frozen=True):
 
 
 class ProcessView(Record, frozen=True):
-    """One process of one attempt. A task has the last three fields, and can be `waiting`."""
+    """One process of one attempt. A task has the fields from `task` on, and can be `waiting`."""
 
     id: str
     rank: int
@@ -383,6 +387,11 @@ class ProcessView(Record, frozen=True):
     task: int | None = None
     attempt: int | None = None
     message: str | None = None
+    cause: str | None = None
+    """Of its failure, as in `process.exited`, or `cancelled`."""
+    started: datetime | None = None
+    ended: datetime | None = None
+    """By its node's clock. Only an array with `replicas` keeps these two."""
 
 
 class ArrayView(Record, frozen=True):

@@ -107,6 +107,8 @@ class ProcessSpec(Input, frozen=True):
     """
     own_env: bool = False
     """With `beside`: it takes only covey's and the devices' variables from that process."""
+    only_gpus: list[Annotated[int, Meta(ge=0)]] | None = None
+    """With `beside`: which of that process's GPUs it sees, by their places from 0."""
     key_digest: Digest | None = None
     """With `beside`: the SHA-256 of the `key` that `output.read` needs on a cluster of one user."""
     window: Window | None = None

@@ -1,5 +1,7 @@
 """What one process needs, and what it is given."""
 
+import re
+from functools import lru_cache
 from typing import Annotated
 
 from msgspec import Meta
@@ -40,6 +42,16 @@ class Resources(Input, frozen=True):
             raise UsageError("gpus and devices.gpu both ask for GPUs. Keep only gpus.")
         if self.gpu_models and not (self.gpus or self.gpu_memory or self.devices.get(GPU)):
             raise UsageError("gpu_models names a model, but no GPU is asked for. Add gpus.")
+
+
+def _words(model: str) -> str:
+    return f" {' '.join(re.findall(r'[^-_ ]+', model.casefold()))} "
+
+
+@lru_cache(maxsize=4096)
+def is_model(model: str, wanted: tuple[str, ...]) -> bool:
+    """Whether one of `wanted` is whole words of `model`: `a100` is in `NVIDIA A100-SXM4`."""
+    return any(_words(name) in _words(model) for name in wanted)
 
 
 class Assigned(Record, frozen=True):

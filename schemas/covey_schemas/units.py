@@ -95,7 +95,8 @@ def signal_number(name: str | int) -> int:
     text = str(name).strip().upper() if len(str(name)) <= _LONGEST_PADDED else ""
     try:
         if text.isdecimal():
-            return signal.Signals(int(text)).value
+            is_realtime = signal.SIGRTMIN <= int(text) <= signal.SIGRTMAX
+            return int(text) if is_realtime else signal.Signals(int(text)).value
         return signal.Signals["SIG" + text.removeprefix("SIG")].value
     except (KeyError, ValueError):
         raise UsageError(f"{name!r:.50} is not a signal. Write TERM, INT, USR1 or 15.") from None

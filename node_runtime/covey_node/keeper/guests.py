@@ -12,6 +12,8 @@ from covey_node.keeper.plain_driver import excess
 from covey_node.keeper.trees import Tree
 from covey_node.keeper_protocol import Plan, Spawn, Tenancy
 
+_CUDA_VISIBLE = b"CUDA_VISIBLE_DEVICES"
+
 
 def place(plan: Plan, request: Spawn, host: Tree | None, node: str) -> tuple[Plan, Spawn]:
     """The guest's whole plan, in its host's fence. Raises StartFailed."""
@@ -30,6 +32,12 @@ def place(plan: Plan, request: Spawn, host: Tree | None, node: str) -> tuple[Pla
             env[name] = hosts[name]
         else:
             env.pop(name, None)
+    if plan.only_gpus is not None:
+        gpus = list(filter(None, env.get(_CUDA_VISIBLE, b"").split(b",")))
+        if max(plan.only_gpus, default=-1) >= len(gpus):
+            raise StartFailed(f"only_gpus: its host on node {node} has only {len(gpus)}.")
+        env[_CUDA_VISIBLE] = b",".join(gpus[place] for place in plan.only_gpus)
+        env.pop(b"COVEY_GPU", None)
     whole = replace(
         plan,
         env=env,

@@ -153,8 +153,8 @@ class Planner:
         plan = self._plan(replace(spec, partitions=None), shared, b"", home, lambda _: {})
         # A process that holds no device is given every variable that hides one.
         kept = [*_KEPT, *_encoded(self._devices(spec))]
-        env = _encoded(spec.env)
-        return replace(plan, env=env, own_env=spec.own_env, kept=kept, key_digest=spec.key_digest)
+        plan = replace(plan, env=_encoded(spec.env), kept=kept, own_env=spec.own_env)
+        return replace(plan, only_gpus=spec.only_gpus, key_digest=spec.key_digest)
 
     def _tenancy(self, user: str | None, bounds: Bounds | None) -> Tenancy | None:
         if self._accounts and user:

@@ -114,6 +114,8 @@ class JobHistory(Core):
         job.verified = fact.authid is not None
         if spec.job is None:
             self.state.next_number = int(data.job) + 1
+        if spec.task_ids:
+            self.state.next_number += len(tasks.indices(spec))
         self.changed[job.id] = None
         self._index(job)
 

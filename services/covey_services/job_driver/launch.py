@@ -17,7 +17,6 @@ from covey_services.job_driver import roles, solo, tasks
 from covey_services.job_driver.frameworks import FRAMEWORKS, Framework, Rank, World, endpoints
 from covey_services.job_driver.state import Array, Holding, Job, Run
 
-_LONGEST_VARIABLE = 120_000  # Linux refuses to start a program with one over 128 KiB.
 _STAMPS = 10**7
 _CHUNK_BYTES = 1 << 20
 TASK_VARIABLE = "COVEY_TASK"
@@ -110,6 +109,10 @@ def _variables(job: Job, world_size: int) -> dict[str, str]:
     return job.spec.env | own
 
 
+def _task_id(job: Job, position: int) -> dict[str, str]:
+    return {"COVEY_TASK_ID": str(int(job.id) + 1 + position)}
+
+
 def _attempt(array: Array, position: int) -> int:
     return array.attempts[position] if position < len(array.attempts) else 1
 
@@ -129,6 +132,8 @@ def of_tasks(
         env = {TASK_VARIABLE: str(task), "COVEY_ATTEMPT": str(attempt)}
         if spec.lines:
             env["COVEY_LINE"] = spec.lines[task]
+        if spec.task_ids:
+            env |= _task_id(job, position)
         processes.append(
             ProcessSpec(
                 node=slot.node,
@@ -167,9 +172,11 @@ def of_gang(job: Job, holding: Holding, now: float, position: int | None = None)
     shared["COVEY_ATTEMPT"] = str(number)
     if task is not None and spec.lines:
         shared["COVEY_LINE"] = spec.lines[task]
+    if position is not None and spec.task_ids:
+        shared |= _task_id(job, position)
     if _shown_ports(spec):
         cluster = msgspec.json.encode(endpoints(gang.ranks, 0)).decode()
-        shared["COVEY_CLUSTER"] = cluster if len(cluster) <= _LONGEST_VARIABLE else ""
+        shared["COVEY_CLUSTER"] = cluster if len(cluster) <= environment.LONGEST else ""
     on_node: dict[str, dict[tuple[str, str], Assigned]] = {}
     for slot in slots if framework.sees_local_devices else ():
         on_node.setdefault(slot.node, {}).update({(one.type, one.id): one for one in slot.devices})

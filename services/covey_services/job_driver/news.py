@@ -165,6 +165,8 @@ class JobNews(JobHistory):
             run.pids[at] = start.pid
             if (array := job.array) is not None:
                 array.began = True
+                if job.spec.replicas and not at:
+                    array.started[run.tasks[at]] = fact.time
                 if job.spec.keep_up:
                     run.began = fact.time.timestamp()
                 if array.refusal and array.refusal.code == endings.NOT_STARTED:

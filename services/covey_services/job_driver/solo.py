@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from covey_schemas import environment
 from covey_schemas.jobs import SubmitJob
 from covey_schemas.processes import ProcessSpec
 from covey_schemas.units import mebibytes
@@ -18,6 +19,7 @@ def arrange(spec: SubmitJob, holding: Holding, ranks: list[ProcessSpec]) -> list
         by_node.setdefault(process.node, []).append(process)
     wide = (_for_all(by_node[one.node]) if one is by_node[one.node][0] else one for one in ranks)
     first, *others = wide
+    first = replace(first, env=first.env | _places(holding))
     held = [
         replace(one, command=_HOLD, stop_signal="KILL", warn=None, output=None) for one in others
     ]
@@ -35,6 +37,17 @@ def arrange(spec: SubmitJob, holding: Holding, ranks: list[ProcessSpec]) -> list
         replace(one, env={name: one.env[name] for name in one.env if name != "COVEY_GPU"})
         for one in (first, *held)
     ]
+
+
+def _places(holding: Holding) -> dict[str, str]:
+    """The job's nodes, in the order of their ranks. Both are empty if one would be too long."""
+    nodes = dict.fromkeys(slot.node for slot in holding.slots)
+    places = {
+        "COVEY_NODES": ",".join(nodes),
+        "COVEY_ADDRESSES": ",".join(holding.addresses[node] for node in nodes),
+    }
+    fits = max(map(len, places.values())) <= environment.LONGEST
+    return places if fits else dict.fromkeys(places, "")
 
 
 def has_succeeded(spec: SubmitJob, run: Run) -> bool:

@@ -148,6 +148,9 @@ class Array(Struct, omit_defaults=True):
     succeeded: int = 0
     failed: list[int] = []
     ends: dict[int, Exit] = {}
+    started: dict[int, datetime] = {}
+    ended: dict[int, datetime] = {}
+    """The latest of each task, if the array has `replicas`. Tiny tasks cannot afford them."""
     began: bool = False
     refusal: Reason | None = None
     """Why a holding could not be used, if no task has started since."""

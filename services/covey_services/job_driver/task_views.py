@@ -49,6 +49,11 @@ def view(job: Job, array: Array, position: int, rank: int | None = None) -> Proc
         task=tasks.indices(job.spec)[position],
         attempt=array.attempts[position],
         message=(end.message or end.signal) if end else _note(array, position),
+        cause=end.cause if end else "cancelled" if position in array.cancelled else None,
+        started=array.started.get(position) if state in ("running", "exited") else None,
+        ended=array.ended.get(position)
+        if position not in array.out and state != "waiting"
+        else None,
     )
 
 

@@ -81,6 +81,8 @@ def ended(job: Job, array: Array, run: Run, index: int, evicted: Reason | None) 
     """Fold a task's end, as its process `index` has it. It may have been stopped as `evicted`."""
     position, end, started = run.tasks[index], run.exits[index], index in run.pids
     del array.out[position]
+    if job.spec.replicas:
+        array.ended[position] = end.time
     requeued = position in array.requeued
     array.requeued.discard(position)
     if evicted is not None and evicted.code == PREEMPTED:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from covey_schemas.resources import is_model
 from covey_schemas.units import format_memory, plural
 from covey_services.device_scheduler.placement import shapes
 from covey_services.device_scheduler.placement.shapes import WHOLE, Free, Shape, SlotSize
@@ -72,7 +73,7 @@ def _wrong_kind(gpus: tuple[shapes.Gpu, ...], size: SlotSize) -> Amount | None:
         return None
     if any(map(_one_gpu(size).takes, gpus)):
         return None
-    of_model = [gpu for gpu in gpus if not size.models or shapes.is_model(gpu.model, size.models)]
+    of_model = [gpu for gpu in gpus if not size.models or is_model(gpu.model, size.models)]
     if not of_model:
         models = some({gpu.model or "an unknown model" for gpu in gpus})
         return Amount(

@@ -1,7 +1,5 @@
 """What is asked for and what is free, in integers, and how many times one fits in the other."""
 
-import re
-from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -9,7 +7,7 @@ import msgspec
 
 from covey_schemas import limits
 from covey_schemas.allocations import Group, RequestAllocation
-from covey_schemas.resources import GPU, Resources
+from covey_schemas.resources import GPU, Resources, is_model
 from covey_schemas.units import mebibytes, seconds
 
 WHOLE = 10**9
@@ -175,16 +173,6 @@ def _group_of(given: Group, whole: SlotGroup) -> SlotGroup:
     if given.node is None:
         return group
     return group._replace(nodes=frozenset([given.node]), racks=(), strict=True, avoid=frozenset())
-
-
-def _words(model: str) -> str:
-    return f" {' '.join(re.findall(r'[^-_ ]+', model.casefold()))} "
-
-
-@lru_cache(maxsize=4096)
-def is_model(model: str, wanted: tuple[str, ...]) -> bool:
-    """Whether one of `wanted` is whole words of `model`: `a100` is in `NVIDIA A100-SXM4`."""
-    return any(_words(name) in _words(model) for name in wanted)
 
 
 def gpu_room(gpus: tuple[Gpu, ...], size: SlotSize) -> int:

@@ -1,0 +1,84 @@
+"""The variables that Slurm gives a job."""
+
+import os
+import socket
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from covey_schemas import environment
+
+PYTHON = "COVEY_SLURM_PYTHON"
+FOLDER = "COVEY_SLURM_FOLDER"
+"""Where the job's steps are booked."""
+TASKS = "COVEY_SLURM_TASKS"
+
+_BIN = str(Path(__file__).parents[1] / "bin")
+_DEFAULTS = environment.DEFAULTS.decode()
+_ALWAYS = ("COVEY_", "SLURM")
+_OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "TZ")
+
+
+def with_commands(path: str | None) -> dict[str, str]:
+    """What lets a job call these commands, whether or not they are installed."""
+    folders = (path or "/usr/local/bin:/usr/bin:/bin").split(os.pathsep)
+    others = (folder for folder in folders if folder != _BIN)
+    return {"PATH": os.pathsep.join([_BIN, *others]), PYTHON: sys.executable}
+
+
+def exported(choice: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """What --export leaves of `variables`, and what it adds."""
+    items = [item for item in choice.split(",") if item]
+    words = {item.upper() for item in items}
+    kept = {
+        name: value
+        for name, value in variables.items()
+        if "ALL" in words or name in items or name in _OF_A_LOGIN or name.startswith(_ALWAYS)
+    }
+    return kept | dict(item.split("=", 1) for item in items if "=" in item[1:])
+
+
+def of_place(job: str, hosts: list[str]) -> dict[str, str]:
+    """Those that are known only once a job has its nodes."""
+    listed = ",".join(hosts)
+    return prefixed(JOB_ID=job, JOBID=job, JOB_NODELIST=listed, NODELIST=listed)
+
+
+def prefixed(**values: object) -> dict[str, str]:
+    """SLURM_ before each name that has a value."""
+    return {f"SLURM_{name}": str(one) for name, one in values.items() if one not in (None, "")}
+
+
+def host_names(nodes: list[str], addresses: list[str]) -> list[str]:
+    """What a job calls its nodes. Programs connect to these, and a node's name need not resolve."""
+    hosts: dict[str, None] = {}
+    for node, address in zip(nodes, addresses, strict=True):
+        host = node if _leads_to(node, address) else address
+        if host in hosts:
+            # Several nodes share a machine.
+            free = (f"127.0.{n >> 8}.{n & 255}" for n in range(2, 1 << 16))
+            host = next(one for one in free if one not in hosts) if _is_local(host) else node
+        hosts[host] = None
+    return list(hosts)
+
+
+def _is_local(address: str) -> bool:
+    return address.startswith("127.")
+
+
+def _leads_to(name: str, address: str) -> bool:
+    with suppress(OSError, UnicodeError):
+        found = socket.gethostbyname(name)
+        return found == address or (_is_local(found) and _is_local(address))
+    return False
+
+
+def for_threads(env: dict[str, str], cpus: int) -> dict[str, str]:
+    """Where covey chose a number of threads for the whole node, a task gets its own."""
+    chosen = dict(item.partition("=")[::2] for item in env.get(_DEFAULTS, "").split("\t"))
+    chosen.setdefault(environment.THREADS, "")
+    threads = [n for n in chosen if n.endswith("THREADS") and env.get(n, chosen[n]) == chosen[n]]
+    own = dict.fromkeys(threads, str(cpus))
+    items = (f"{name}={value}" for name, value in (chosen | own).items() if value)
+    return env | own | {_DEFAULTS: "\t".join(items)}

@@ -1,0 +1,1 @@
+"""The commands that ask about jobs and nodes, or change them."""
