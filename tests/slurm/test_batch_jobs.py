@@ -17,7 +17,8 @@ for _ in range(int(sys.argv[1])):
 def test_a_batch_job_is_an_ordinary_one_whose_script_is_a_private_copy(lab):
     (script := lab.folder / "train.sh").write_text(
         "#!/bin/bash\n#SBATCH -N2 -p gpu --gres=gpu:2 --mem=1G -J lost\n#SBATCH -t 5\n"
-        'echo s3cret "$1" $SLURM_JOB_NAME $SLURM_NNODES $CUDA_VISIBLE_DEVICES ${SLURM_NTASKS-none}\n'
+        'echo s3cret "$1" $SLURM_JOB_NAME $SLURM_NNODES $CUDA_VISIBLE_DEVICES '
+        "${SLURM_NTASKS-none}\n"
         "hello; srun bash -c hello; exit 3\n"
     )
     function = {"BASH_FUNC_hello%%": "() { echo hello; }"}

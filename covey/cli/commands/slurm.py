@@ -16,6 +16,12 @@ slurm = command_group(
 )
 
 
+@slurm.callback()
+def _as_a_group() -> None:
+    # Otherwise typer takes a group's only command for the group itself.
+    pass
+
+
 @slurm.command()
 def install(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write the commands into DIR, for scripts and tools that call them by name."""
