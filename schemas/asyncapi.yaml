@@ -6979,6 +6979,8 @@ components:
           items: {$ref: '#/components/schemas/ProcessView'}
         cancelled: {type: integer, default: 0, description: 'Those that were cancelled alone, and those
             that the job''s end left undone.'}
+        cancelled_tasks: {type: string, default: '', description: 'Those that were cancelled alone, as
+            ranges: the first 1,000, and one that was asked for.'}
       required: [total, succeeded, failed, running, waiting, failed_tasks, failures]
     Statuses:
       title: Statuses

@@ -1,5 +1,6 @@
 """What every command does alike: its help has sections, and its errors name its options."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,12 @@ import typer
 from typer.core import TyperCommand
 
 from covey_schemas.errors import Rejected, UsageError
+
+_INVALID_NUMBER = re.compile(r"is not a valid (int|float)\w*( range)?")
+
+
+def _in_plain_words(found: re.Match[str]) -> str:
+    return "is not a whole number" if found[1] == "int" else "is not a number"
 
 
 class Command(TyperCommand):
@@ -37,6 +44,8 @@ class Command(TyperCommand):
             known = {spelling for parameter in self.params for spelling in parameter.opts}
             if unknown not in known and (advice := hint(unknown, known)):
                 raise UsageError(f"there is no option {unknown}. {advice}") from None
+            if isinstance(error, typer.BadParameter):
+                error.message = _INVALID_NUMBER.sub(_in_plain_words, error.message)
             raise
 
     def invoke(self, ctx: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from covey.cli.parameters import Choices, complete_job, complete_node, remark_on_time_limit
+from covey.cli.terminal.text import remark
 from covey.client.submission import describe_job
 from covey_schemas.errors import UsageError
 from covey_schemas.jobs import SubmitJob
@@ -209,6 +210,8 @@ def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
     ) -> None:
         spec = _describe(command or None, file, read_flags(flags))
         remark_on_time_limit(spec.time_limit)
+        if spec.time_limit is None and (spec.warn or spec.time_retries):
+            remark("--warn and --time-retries do nothing until the job has a time limit.")
         act(spec)
 
     command.__doc__ = act.__doc__

@@ -62,7 +62,7 @@ AnyJobIds = Annotated[list[str] | None, _JOBS]
 def remark_on_time_limit(limit: str | float | None) -> None:
     """Say that a limit with no unit, or a change such as `+30`, is in seconds."""
     text = f"{limit:.15g}" if isinstance(limit, float) else str(limit).strip()
-    if re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+\.?", text):
+    if re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+\.?", text) and float(text):
         remark(
             f"a time limit of {text} is in seconds, not in minutes as in Slurm. "
             f"Write {text}s or {text}m."
@@ -92,3 +92,11 @@ def command_group(name: str, text: str) -> typer.Typer:
     """A command that has commands of its own."""
     settings: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
     return typer.Typer(name=name, help=text, no_args_is_help=True, **settings)
+
+
+Tasks = Annotated[list[int] | None, option("N", "Only this task of an array. Repeatable.", min=0)]
+
+
+def each_task(tasks: list[int] | None) -> list[int | None]:
+    """Those of `--task`, or else None for the whole job."""
+    return [*tasks] if tasks else [None]

@@ -170,6 +170,7 @@ class Job:
         *,
         every_task: bool = False,
         dependents: bool = False,
+        without: Sequence[str] = (),
         **options: Unpack[JobOptions],
     ) -> "Job":
         """Submit an ended job again, with any changes. Of an array, what did not succeed.
@@ -177,7 +178,12 @@ class Job:
         With `dependents`, the jobs that depended on it follow the new one.
         """
         new = self._thread.call(
-            self._job.rerun, command, every_task=every_task, dependents=dependents, **options
+            self._job.rerun,
+            command,
+            every_task=every_task,
+            dependents=dependents,
+            without=without,
+            **options,
         )
         return Job(self._thread, new)
 

@@ -147,15 +147,17 @@ class AsyncJob:
         *,
         every_task: bool = False,
         dependents: bool = False,
+        without: Sequence[str] = (),
         **options: Unpack[JobOptions],
     ) -> "AsyncJob":
         """Submit an ended job again, with any changes. Of an array, what did not succeed.
 
-        With `dependents`, the jobs that depended on it follow the new one.
+        With `dependents`, the jobs that depended on it follow the new one. The options that
+        `without` names go back to their defaults.
         """
         from covey.client import reruns
 
-        new = await reruns.rerun(self.link, self.id, command, options, every_task)
+        new = await reruns.rerun(self.link, self.id, command, options, every_task, without=without)
         if dependents:
             async for _ in reruns.rerun_dependents(self.link, self.id, new):
                 pass

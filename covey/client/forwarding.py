@@ -115,6 +115,8 @@ class Forward:
 
     def _has_ended(self) -> bool:
         states = {one.state for one in self.view.processes if self._task is not None}
+        if (array := self.view.array) and array.has_cancelled(self._task):
+            return not states & {"starting", "running"}
         return self.view.state in TERMINAL or bool(states and states <= {"exited", "lost"})
 
     def _choose(self) -> _Target | None:

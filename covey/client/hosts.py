@@ -80,6 +80,8 @@ def _check(view: JobView, place: Place) -> None:
 def _why_not(view: JobView, place: Place, suited: list[ProcessView]) -> Exception:
     job = f"job {view.job}"
     meant = job if place.task is None else f"task {place.task} of {job}"
+    if view.array and view.array.has_cancelled(place.task):
+        return Rejected(Code.ENDED, f"task {place.task} of {job} was cancelled.")
     if view.state == "waiting" and not suited:
         why = view.reason.message.rstrip(".") if view.reason else "it has not started"
         return Rejected(Code.BUSY, f"{job} waits: {why}. Try again once it runs.")

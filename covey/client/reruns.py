@@ -1,6 +1,6 @@
 """Runs an ended job again: as it was, with other options, or with all that depended on it."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import nullcontext
 from graphlib import TopologicalSorter
 from typing import Any
@@ -12,8 +12,9 @@ from covey.client.link import Link
 from covey.client.submission import DEPENDENCIES, CommandLine, SyncedJob
 from covey_schemas import limits, senders
 from covey_schemas.cluster import GetCluster
-from covey_schemas.errors import Code, Rejected
+from covey_schemas.errors import Code, Rejected, UsageError
 from covey_schemas.jobs import TERMINAL, GetJob, JobAccepted, JobView, ListJobs, RerunJob, SubmitJob
+from covey_schemas.validation import nearest
 
 _NOT_REPEATED = ("job", "hold", "parent", "attach")
 
@@ -25,18 +26,19 @@ async def rerun(
     options: Mapping[str, Any] | None = None,
     every_task: bool = False,
     instead: dict[str, str] | None = None,
+    without: Collection[str] = (),
 ) -> str:
     """The new job's id. With `env` among the options, it has this process's environment."""
     given = {name: value for name, value in (options or {}).items() if value is not None}
     call = RerunJob(job, None, every_task or "array" in given, instead or {})
-    if command or given:
-        call = structs.replace(call, spec=await _changed(link, job, command, given))
+    if command or given or without:
+        call = structs.replace(call, spec=await _changed(link, job, command, given, without))
     try:
         accepted = await link.send(call)
     except Rejected as error:
         if error.code != Code.FORGOTTEN or "env" in given:
             raise
-        spec = await _changed(link, job, command, {**given, "env": {}})
+        spec = await _changed(link, job, command, {**given, "env": {}}, without)
         accepted = await link.send(structs.replace(call, spec=spec))
         link.announce(f"job {job} ended too long ago for its environment to be kept. It has yours.")
     assert isinstance(accepted, JobAccepted)
@@ -44,11 +46,19 @@ async def rerun(
 
 
 async def _changed(
-    link: Link, job: str, command: CommandLine | None, given: Mapping[str, Any]
+    link: Link,
+    job: str,
+    command: CommandLine | None,
+    given: Mapping[str, Any],
+    without: Collection[str],
 ) -> SubmitJob:
     old = (await link.ask(GetJob(job))).spec
     dropped = [*_NOT_REPEATED, "cwd", *["array"] * ("lines" in given or "each_line" in given)]
-    base = {name: value for name, value in old.items() if name not in dropped}
+    known = {*old, *old["resources"]} - {"command", "cwd"}
+    for name in set(without) - known:
+        raise UsageError(f"without: `{name:.50}` is no option to drop. {nearest(name, known)}")
+    base = {name: value for name, value in old.items() if name not in (*dropped, *without)}
+    base["resources"] = {k: v for k, v in base.get("resources", {}).items() if k not in without}
     spec = submission.describe_job(command, given, base)
     if isinstance(spec, SyncedJob):
         from covey.client.syncing import ship
@@ -70,6 +80,8 @@ async def rerun_dependents(link: Link, job: str, new: str) -> AsyncIterator[tupl
         instead = {old: renamed[old] for old in _needs(found[name]) if old in renamed}
         renamed[name] = await rerun(link, name, every_task=True, instead=instead)
         yield name, renamed[name]
+        if (view := await link.ask(GetJob(renamed[name]))).state == "cancelled" and view.reason:
+            link.announce(f"job {view.job} is cancelled: {view.reason.message}. Rerun that too.")
 
 
 def _needs(view: JobView) -> set[str]:

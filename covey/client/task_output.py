@@ -58,6 +58,8 @@ class TaskReader:
         self._open: dict[int, dict[int, _Run]] = {}
         """By the task's position, and then by rank."""
         self._listed = 0
+        self._is_dropped = False
+        """Its one task was cancelled before it started."""
         self._away: set[str] = set()
         self._gaps: set[str] = set()
 
@@ -75,7 +77,11 @@ class TaskReader:
             if view.last_preemption and view.preemptions > preemptions and self._task is None:
                 yield TasksPreempted(view.preemptions - preemptions, view.last_preemption)
                 preemptions = view.preemptions
-            if last or (self._task is not None and self._listed and not self._open):
+            if (
+                last
+                or self._is_dropped
+                or (self._task is not None and self._listed and not self._open)
+            ):
                 return
             self._tail = None
             await self.watch.poll()
@@ -83,7 +89,10 @@ class TaskReader:
     async def _pages(self) -> AsyncGenerator[tuple[int, list[_Task]], None]:
         """The tasks that were open, and then the new ones. Each page follows its first position."""
         if self._task is not None:
-            ranks = await self._ranks(self._task)
+            view = await self._ask(GetJob(self._job, task=self._task))
+            ranks = view.processes
+            if view.array and view.array.has_cancelled(self._task):
+                self._is_dropped = all(one.state == "waiting" for one in ranks)
             yield 0, [ranks] if ranks else []
             return
         spans: list[range] = []

@@ -19,7 +19,7 @@ from covey_schemas.jobs import SubmitJob
 
 _OURS = {
     *("job", "array", "lines", "each_line", "attach", "keep_up"),
-    *("roles", "success", "near", "near_role"),
+    *("roles", "success", "near", "near_role", "solo"),
 }
 _FOR_ARRAYS = ("max_parallel", "max_failures")
 _TASKS_PER_SLOT = 4
@@ -33,6 +33,10 @@ class Template:
         given = {name: value for name, value in options.items() if value is not None}
         if taken := sorted(name for name in given.keys() & _OURS if given[name] is not False):
             raise UsageError(f"{', '.join(taken)}: an executor decides this. Leave it out.")
+        if given.get("framework") == "mpi":
+            raise UsageError(
+                "framework: an executor starts each rank itself. For MPI, submit a job."
+            )
         command = [python or sys.executable, "-P", "-m", "covey.executor.worker"]
         limits = {name: given.pop(name) for name in _FOR_ARRAYS if name in given}
         self.spec = describe_job(command, given)

@@ -178,5 +178,5 @@ class Past(ReadModel):
     def moment(self) -> Moment:
         """The whole state."""
         self._restorer.reach(self.offset)
-        jobs = list(map(self.view, self.job_states()))
+        jobs = [self.view(job, listed=True) for job in self.job_states()]
         return Moment(self.offset, self.time, jobs, self.nodes(), self.devices(), self.ports())

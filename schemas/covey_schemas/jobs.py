@@ -23,7 +23,7 @@ from covey_schemas.base import (
     check,
 )
 from covey_schemas.errors import UsageError
-from covey_schemas.indices import read_indices
+from covey_schemas.indices import accepted_indices, read_indices
 from covey_schemas.lenient import at_the_door
 from covey_schemas.output import Wait
 from covey_schemas.partitions import Selection
@@ -397,6 +397,14 @@ class ArrayView(Record, frozen=True):
     failures: list[ProcessView]
     cancelled: int = 0
     """Those that were cancelled alone, and those that the job's end left undone."""
+    cancelled_tasks: str = ""
+    """Those that were cancelled alone, as ranges: the first 1,000, and one that was asked for."""
+
+    def has_cancelled(self, task: int | None) -> bool:
+        """Whether the task that the view was asked for will not start again."""
+        if task is None or not self.cancelled_tasks:
+            return False
+        return accepted_indices(self.cancelled_tasks).position(task) is not None
 
 
 class AttemptView(Record, frozen=True):

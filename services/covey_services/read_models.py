@@ -100,9 +100,11 @@ class ReadModel:
         jobs = self._jobs.items()
         return {id: views.state_of(job) for id, job in jobs if not wanted or wanted(id, job.spec)}
 
-    def view(self, job: str, attempt: int | None = None, task: int | None = None) -> JobView:
+    def view(
+        self, job: str, attempt: int | None = None, task: int | None = None, listed: bool = False
+    ) -> JobView:
         """A known job, as `job.get` would give it."""
-        return views.view(self._jobs[job], self._jobs, attempt, task)
+        return views.view(self._jobs[job], self._jobs, attempt, task, listed)
 
     def failed_tasks(self, job: str, exits: list[Exit]) -> int | None:
         """How many of these exits are failures, if the job is an array."""

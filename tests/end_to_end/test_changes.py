@@ -92,3 +92,26 @@ def test_a_sweep_of_gangs_runs_each_rank_of_each_task(client):
     job = client.submit("echo $COVEY_LINE $RANK/$WORLD_SIZE", lines=["a", "b"], replicas=2)
     assert job.wait(60).array.succeeded == 2
     assert sorted(output(job)) == ["a 0/2", "a 1/2", "b 0/2", "b 1/2"]
+
+
+def test_a_task_that_is_cancelled_before_its_start_is_over_for_every_command(cluster, client):
+    job = client.submit(["sleep", "600"], array="0-2", max_parallel=1)
+    wait_for(lambda: job.view().array.running)
+    cluster.covey("cancel", job.id, "--task", 1, "--task", 2)
+    assert job.view().array.cancelled_tasks == "1-2"
+    assert "was cancelled" in cluster.covey("show", job.id, "--task", 1).stdout
+    assert cluster.covey("logs", job.id, "--task", 1, "--follow").stdout == ""
+    assert "was cancelled" in cluster.covey("exec", job.id, "--task", 1, check=False).stderr
+    assert "has ended" in cluster.covey("forward", job.id, 80, "--task", 1, check=False).stderr
+    job.cancel()
+    job.wait(60)
+
+
+def test_a_rerun_can_drop_options(cluster, client):
+    job = client.submit("true", hold=True, keep_up=True, memory="1G")
+    job.cancel()
+    job.wait(60)
+    again = cluster.covey("rerun", job.id, "--without", "keep-up", "--without", "memory").stdout
+    view = client.job(again.strip()).wait(60)
+    assert (view.state, view.resources["memory"]) == ("succeeded", None)
+    assert "keep_up" in cluster.covey("rerun", job.id, "--without", "keepup", check=False).stderr

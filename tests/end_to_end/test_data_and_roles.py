@@ -91,7 +91,7 @@ async def test_200_concurrent_leases_on_one_host_never_share_a_port(fresh):
             assert len(ports) == 200 and ports <= set(range(31000, 31300))
             rows = [row.split() for row in fresh.covey("ports").stdout.splitlines()]
             assert ["p", "31000-31299", "133"] in rows
-            assert ["l1", "held", "-", "p", "b", str(answers[1].ports["b"][0])] in rows
+            assert ["l1", "held", "-", "-", "p", "b", str(answers[1].ports["b"][0])] in rows
             await asyncio.gather(*(client.send(ReleasePorts(ask.lease)) for ask in asks))
             assert not (await client.ask(ListPorts())).leases
         await client.send(DestroyPool("p"))

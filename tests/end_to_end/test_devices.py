@@ -1,5 +1,6 @@
 """Devices from a file or a plugin, through real services and nodes."""
 
+import getpass
 import shutil
 import subprocess
 import sys
@@ -68,7 +69,8 @@ def test_assignments_survive_restarts_and_a_wait_is_explained(fresh):
     held = {"0": [(pair, 1)], "1": [(half, 0.5)], "2": [(pair, 1)]}
     assert holders(fresh) == held
     table = " ".join(fresh.covey("devices").stdout.split())
-    assert "gpu 3 2.5 0.5 topology" in table and f"V100 16 GiB shared job {half} (0.5)" in table
+    assert "gpu 3 2.5 0.5 topology" in table
+    assert f"V100 16 GiB shared job {half} ({getpass.getuser()}, 0.5)" in table
     assert "2.5 of 3 gpu (V100, A100)" in fresh.covey("nodes").stdout
     assert "gpu:1(0.5)" in fresh.covey("show", half).stdout
 

@@ -51,7 +51,7 @@ class Callers:
         if self._chance(0.5):
             self._contend(bursts[0])
         self._extremist = Extremist(world)
-        for _ in range(self.random.choice((0, 1, 3))):
+        for _ in range(self.random.choice((0, 2, 4))):
             world.clock.after(self.random.uniform(0, seconds), self._go_to_extremes)
 
     def _contend(self, when):

@@ -84,7 +84,12 @@ PLANTED = {
     "no roles": (rights, "ROLES", dict.fromkeys(rights.ROLES, frozenset(Role)), "for the role"),
     "jobs are anyone's": (JobDriver, "_owned", None, "acted on .* job"),
     "allocations are anyone's": (DeviceScheduler, "_owned", None, "acted on .* allocation"),
-    "processes are anyone's": (ProcessManager, "_owned", None, "acted on .* (process|fence)"),
+    "processes are anyone's": (
+        ProcessManager,
+        "_owned",
+        lambda *_: (),
+        "acted on .* (process|fence|host)",
+    ),
     "ports are anyone's": (PortAllocator, "_owned", lambda *_: (), "acted on .* (pool|lease)"),
     "no sender in the log": (Request, "user", None, "as the sender"),
     "launches as root": (history, "_on_node", lambda *_: Owner("root", "n"), "launched as root"),
@@ -132,7 +137,7 @@ def test_every_promise_holds_in_every_seed():
 @pytest.mark.parametrize("bug", PLANTED)
 def test_a_planted_bug_is_caught(bug, monkeypatch):
     owner, method, broken, symptom = PLANTED[bug]
-    monkeypatch.setattr(owner, method, broken)
+    monkeypatch.setattr(owner, method, broken, raising=not isinstance(broken, property))
     with pytest.raises(Failure) as caught:
         run(SEEDS)
     assert re.search(symptom, caught.value.problem)

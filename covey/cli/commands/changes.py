@@ -7,22 +7,29 @@ from typing import Annotated, Any
 import typer
 
 from covey.cli.connecting import connected
-from covey.cli.job_options import read_flags, with_flags
-from covey.cli.parameters import JobId, JobIds, complete_job, option, remark_on_time_limit, switch
+from covey.cli.job_options import FLAGS, read_flags, with_flags
+from covey.cli.parameters import (
+    JobId,
+    JobIds,
+    Tasks,
+    complete_job,
+    each_task,
+    option,
+    remark_on_time_limit,
+    switch,
+)
 from covey.cli.terminal.text import remark
 from covey.client import reruns
 from covey.client.cluster import AsyncCluster, AsyncJob
-from covey.client.finding import on_job
+from covey.client.finding import for_each, on_job
 from covey_schemas.errors import Code, Rejected, UsageError
 from covey_schemas.units import format_duration, seconds
-
-Task = Annotated[int | None, option("N", "Only this task of an array.", min=0)]
 
 _TOO_EARLY_OR_LATE = (Code.ENDED, Code.IN_USE, Code.NOT_RUNNING, Code.FORGOTTEN)
 _ABOUT_ONE_JOB = (*_TOO_EARLY_OR_LATE, Code.NOT_FOUND, Code.INVALID)
 
 
-def _change(jobs: list[str], act: Callable[[AsyncJob], Awaitable[None]]) -> None:
+def _change(jobs: list[str], act: Callable[[AsyncJob], Awaitable[object]]) -> None:
     """Act on each job. One that cannot be changed does not spare the others."""
 
     async def body(cluster: AsyncCluster) -> list[str]:
@@ -83,7 +90,7 @@ def requeue(
     job: Annotated[
         str | None, typer.Argument(metavar="[JOB]", autocompletion=complete_job, show_default=False)
     ] = None,
-    task: Task = None,
+    task: Tasks = None,
 ) -> None:
     """Stop a running job with its grace, and queue it again. It spends no retry.
 
@@ -92,19 +99,24 @@ def requeue(
     own, own_task = os.environ.get("COVEY_JOB"), os.environ.get("COVEY_TASK", "")
     if (job := own if job is None else job) is None:
         raise UsageError("name the job to requeue. Only inside a job can it be left out.")
-    if job == own and task is None and own_task.isdecimal():
-        task = int(own_task)
-    _change([job], lambda handle: handle.requeue(task))
+    if job == own and not task and own_task.isdecimal():
+        task = [int(own_task)]
+    _change([job], lambda handle: for_each(each_task(task), handle.requeue))
 
 
 def signal(
     job: JobId,
     name: Annotated[str, typer.Argument(metavar="SIGNAL", help="Such as USR1, HUP or 10.")],
     rank: Annotated[int | None, option("N", "Only this rank.", min=0)] = None,
-    task: Task = None,
+    task: Tasks = None,
 ) -> None:
     """Send a signal to the program of each of a job's running processes."""
-    _change([job], lambda handle: handle.signal(name, rank=rank, task=task))
+
+    async def act(handle: AsyncJob) -> None:
+        for one in each_task(task):
+            await handle.signal(name, rank=rank, task=one)
+
+    _change([job], act)
 
 
 @with_flags(without=["attach"])
@@ -119,6 +131,9 @@ def rerun(
     every_task: Annotated[
         bool, switch("--every-task", "Of an array, also the tasks that succeeded.")
     ] = False,
+    without: Annotated[
+        list[str] | None, option("OPTION", "Drop an old option, such as time-limit. Repeatable.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Queue an ended job again, with any options that are given, and print the new job's id.
@@ -127,9 +142,11 @@ def rerun(
     """
     options = read_flags(flags)
     remark_on_time_limit(options.get("time_limit"))
+    fields = {word: name for name, flag in FLAGS.items() for word in flag.usage.split()}
+    dropped = [fields.get("--" + word.lstrip("-"), word) for word in without or ()]
 
     async def act(handle: AsyncJob) -> None:
-        new = await handle.rerun(command or None, every_task=every_task, **options)
+        new = await handle.rerun(command or None, every_task=every_task, without=dropped, **options)
         print(new.id, flush=True)
         if dependents:
             async for before, after in reruns.rerun_dependents(handle.link, handle.id, new.id):

@@ -8,7 +8,7 @@ import typer
 
 from covey.cli.connecting import connected, detachable
 from covey.cli.filters import Labels, Mine, Named, OnNode, Selection, User
-from covey.cli.parameters import AnyJobIds, AsJson, JobIds, option
+from covey.cli.parameters import AnyJobIds, AsJson, JobIds, Tasks, each_task, option
 from covey.cli.terminal.array_console import ArrayConsole
 from covey.cli.terminal.summaries import describe_wait, name_jobs, summarize
 from covey.cli.terminal.tables import describe_state
@@ -113,7 +113,7 @@ async def _wait_for(cluster: AsyncCluster, watches: list[Watch], deadline: float
 
 def cancel(
     jobs: AnyJobIds = None,
-    task: Annotated[int | None, option("N", "Only this task of an array.", min=0)] = None,
+    task: Tasks = None,
     mine: Mine = False,
     user: User = None,
     name: Named = None,
@@ -129,17 +129,18 @@ def cancel(
         )
     if jobs:
         connected(lambda cluster: _cancel_each(cluster, jobs, task))
-    elif task is None:
+    elif not task:
         connected(lambda cluster: _cancel_matching(cluster, selection))
     else:
         raise UsageError("--task needs the array's id or name, not a filter.")
 
 
-async def _cancel_each(cluster: AsyncCluster, jobs: list[str], task: int | None) -> None:
+async def _cancel_each(cluster: AsyncCluster, jobs: list[str], tasks: list[int] | None) -> None:
     async def cancel_one(job: str) -> None:
-        what = f"job {job}" if task is None else f"task {task} of job {job}"
-        accepted = await cluster.job(job).cancel(task)
-        remark(f"cancelling {what}" if accepted else f"{what} has already ended")
+        for task in each_task(tasks):
+            what = f"job {job}" if task is None else f"task {task} of job {job}"
+            accepted = await cluster.job(job).cancel(task)
+            remark(f"cancelling {what}" if accepted else f"{what} has already ended")
 
     complaints = []
     for word in jobs:

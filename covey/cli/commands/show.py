@@ -93,7 +93,9 @@ def _task_tables(
         yield format_table([heading.split(), *rows]) + more
     elif task is not None:
         yield f"task {task} " + (
-            "was cancelled, and never started" if view.ended else "has not started"
+            "was cancelled, and never started"
+            if view.ended or array.has_cancelled(task)
+            else "has not started"
         )
     if failures := array.failures if task is None else [p for p in view.processes if p.message]:
         rows = [[label(p), p.attempt, p.node, p.exit_code, p.message] for p in failures]

@@ -53,6 +53,8 @@ def describe_why(why: Why) -> list[str]:
     if why.tasks_waiting and under_way and why.need is None:
         causes = "for its own running tasks, for --max-parallel, or for the pause before a retry"
         return [f"job {why.job} is {state}, and is in no queue. Yet to start: {tasks}, {causes}"]
+    if why.state == "running" and why.phase == "held" and why.reason:
+        return [f"job {why.job} is {state}, and its next task waits: {why.reason.message}"]
     if why.reason is None or (why.need is None and under_way and why.phase != "starting"):
         cause = f" ({why.reason.message.rstrip('.')})" if why.reason else ""
         if why.state == "waiting":
@@ -183,5 +185,6 @@ async def remark_on_places(cluster: AsyncCluster, spec: SubmitJob) -> None:
 def describe_detach(job: str) -> str:
     return (
         f"detached; job {job} is not cancelled. "
-        f"Reattach with `covey logs {job} --follow`, or stop it with `covey cancel {job}`."
+        f"Reattach with `covey attach {job}` or `covey logs {job} --follow`, "
+        f"or stop it with `covey cancel {job}`."
     )

@@ -91,6 +91,7 @@ def _job_row(view: JobView, now: datetime | None) -> list[object]:
 def describe_state(view: JobView) -> str:
     """As in `waiting (busy, 2 pre-emptions)`. Every command words a job's state so."""
     notes = [view.warning.code] if view.warning else []
+    notes += ["held"] if view.spec.get("hold") and view.phase == "running" else []
     notes += [plural(view.preemptions, "pre-emption")] if view.preemptions else []
     return word_state(view.state, view.phase, view.reason, *notes)
 

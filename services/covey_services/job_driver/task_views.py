@@ -87,12 +87,15 @@ def page(job: Job, array: Array, query: ListTasks) -> list[ProcessView]:
     return [view(job, array, position) for position in positions]
 
 
-def summary(job: Job, array: Array) -> ArrayView:
+def summary(job: Job, array: Array, task: int | None = None) -> ArrayView:
     """How far the array has come."""
     numbers, running = tasks.indices(job.spec), _running(job)
     named = write_indices(numbers[position] for position in sorted(array.failed[:_FAILED_NAMED]))
     undone = len(numbers) - array.succeeded - len(array.failed) - len(running)
     cancelled = undone if job.outcome else len(array.cancelled.difference(running))
+    alone = set(sorted(array.cancelled)[:_FAILED_NAMED])
+    if task is not None and (asked := numbers.position(task)) in array.cancelled:
+        alone.add(asked or 0)
     return ArrayView(
         total=len(numbers),
         succeeded=array.succeeded,
@@ -100,6 +103,7 @@ def summary(job: Job, array: Array) -> ArrayView:
         running=len(running),
         waiting=undone - cancelled,
         cancelled=cancelled,
+        cancelled_tasks=write_indices(numbers[position] for position in sorted(alone)),
         failed_tasks=named + (",..." if len(array.failed) > _FAILED_NAMED else ""),
         failures=[view(job, array, position) for position in array.failed[:_FAILURES_SHOWN]],
     )

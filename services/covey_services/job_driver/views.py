@@ -87,7 +87,7 @@ def view(
         gpus=_gpus(job, parts),
         deadline=_deadline(job),
         processes=processes,
-        array=task_views.summary(job, job.array) if job.array else None,
+        array=task_views.summary(job, job.array, task) if job.array else None,
         earlier=[
             AttemptView(attempt.number, attempt.reason, attempt.failure)
             for attempt in job.attempts[-ATTEMPTS_SHOWN - 1 : -1]

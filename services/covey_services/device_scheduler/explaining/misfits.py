@@ -57,7 +57,9 @@ def _outdated(group: SlotGroup, fleet: Fleet) -> tuple[str, str] | None:
             if engine := ENGINE_TITLES.get(lacking[0]):
                 problem = f"its image needs {engine}, which {machine.name} lacks."
                 remedy = "Put it on that node's PATH, and then stop and start the node."
-                return problem, remedy + " podman does not run root's jobs." * ("podman" in engine)
+                return problem, "podman does not run root's jobs. Otherwise: " * (
+                    "podman" in engine
+                ) + remedy
             problem = f"the covey on {machine.name} lacks the capability {lacking[0]}."
             return problem, "Upgrade it there, and run `covey restart`."
     return None
