@@ -20,6 +20,7 @@ SCRIPTS = {
     "torch": (OWN, "peers/bench_torch.py"),
     "ray": (PEERS, "peers/bench_ray.py"),
     "mpi": (PEERS, "peers/bench_mpi.py"),
+    "elastic": (OWN, "elastic.py"),
     "imru": (OWN, "imru_round.py"),
 }
 FAST_PATHS = "mpi4py-shm mpi4py-tcp gloo ray"
@@ -42,6 +43,7 @@ ROWS = [
     Row("Gang of 4", "C.gang", "posix_spawn mpiexec slurm"),
     Row("Whole `covey run -n 4`", "C.gang", "slurm torchrun", our_workload="C.command"),
     Row("Gang restart", "C.restart", "torchrun"),
+    Row("Lost node to training again", "C.shrink", "torchrun"),
     *(
         Row(f"Round of {size}", f"D.4w.{size}", FAST_PATHS, "covey-shm")
         for size in ("1KiB", "4MiB", "64MiB")

@@ -1,4 +1,4 @@
-"""PyTorch training that outlives time limits and pre-emption, and ends as an unbroken run does.
+"""PyTorch training that outlives time limits, pre-emption and changes of size.
 
 covey run -n 2 --preemptible --time-limit 1h --time-retries 9 --warn USR1@2m -- \
     python examples/resumable.py state.pt
@@ -41,8 +41,9 @@ def main():
         first = saved["step"]
     parallel = nn.parallel.DistributedDataParallel(model)
     if rank == 0:
-        print(f"attempt {os.environ['COVEY_ATTEMPT']} begins at step {first}")
+        print(f"attempt {os.environ['COVEY_ATTEMPT']} begins at step {first} with {size} ranks")
 
+    loss = float("nan")
     for step in range(first, options.steps):
         # The step alone decides the batch, so a restart changes nothing.
         inputs = torch.randn(64, 8, generator=torch.Generator().manual_seed(step * size + rank))
@@ -53,18 +54,19 @@ def main():
         time.sleep(options.pause)
         # Ranks get the signal at different moments, and must all stop after the same step.
         distributed.all_reduce(stops := torch.tensor(len(asked_to_stop)))
+        # A node that dies gives no warning, so it also saves at intervals.
+        if rank == 0 and (stops or step % 100 == 50):
+            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+            torch.save(state | {"step": step + 1}, draft := f"{options.checkpoint}.new")
+            os.replace(draft, options.checkpoint)
         if stops:
-            if rank == 0:
-                state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
-                torch.save(state | {"step": step + 1}, draft := f"{options.checkpoint}.new")
-                os.replace(draft, options.checkpoint)
             distributed.barrier()
             distributed.destroy_process_group()
             sys.exit(99)
 
     if rank == 0:
         weights = str([one.tolist() for one in model.parameters()])
-        print(f"weights {hashlib.sha256(weights.encode()).hexdigest()[:16]}")
+        print(f"weights {hashlib.sha256(weights.encode()).hexdigest()[:16]}, loss {loss:.3f}")
     distributed.destroy_process_group()
 
 

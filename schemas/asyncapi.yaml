@@ -741,6 +741,16 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       subject: {}
+  event.allocation.resizing:
+    address: covey.evt.allocation.resizing.{subject}
+    messages:
+      event.allocation.resizing: {$ref: '#/components/messages/event.allocation.resizing'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
   event.allocation.released:
     address: covey.evt.allocation.released.{subject}
     messages:
@@ -1481,6 +1491,9 @@ operations:
   event.allocation.preempted:
     action: send
     channel: {$ref: '#/channels/event.allocation.preempted'}
+  event.allocation.resizing:
+    action: send
+    channel: {$ref: '#/channels/event.allocation.resizing'}
   event.allocation.released:
     action: send
     channel: {$ref: '#/channels/event.allocation.released'}
@@ -3265,6 +3278,30 @@ components:
           skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
               of `time`.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.allocation.resizing:
+      description: Its job must stop what runs there, with its grace, and ask for another in its place.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: allocation.resizing}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/AllocationResizing'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.allocation.released:
       description: The allocation is gone. `reason` is set if it was revoked.
       contentType: application/cloudevents+json
@@ -4322,6 +4359,13 @@ components:
             The other slots are held for processes beside.'}
         task_ids: {type: boolean, default: false, description: 'Its tasks take the job numbers after
             its own, as COVEY_TASK_ID. No job gets those.'}
+        min_replicas:
+          anyOf:
+          - {type: integer, minimum: 1, maximum: 8192}
+          - {type: 'null'}
+          default: null
+          description: It runs with from so many processes up to `replicas`, or with roles to the last
+            role's.
       required: []
       additionalProperties: false
     Resources:
@@ -4803,6 +4847,10 @@ components:
           description: The job driver's note that these are all that run in this pre-empted allocation.
         alone: {type: boolean, default: false, description: 'The job driver''s note that these are some
             of an array''s, and the others carry on.'}
+        hasty: {type: boolean, default: false, description: 'The job driver''s note that their peer has
+            crashed, and that their gang can do without them.
+
+            A silent node that runs nothing else is then lost sooner.'}
       required: [processes]
       additionalProperties: false
     Reason:
@@ -4963,6 +5011,12 @@ components:
           - {type: 'null'}
           default: null
           description: For work that was pre-empted, the seconds that it has waited so far.
+        more: {type: integer, minimum: 0, exclusiveMaximum: 8192, default: 0, description: 'Further slots
+            like its last, which it takes while there is room. Only the job driver sets
+
+            this and `resizes`.'}
+        resizes: {type: integer, minimum: 0, default: 0, description: 'How often its gang has lately
+            changed size. Above 0, it keeps what it can of `replaces`.'}
       required: [allocation]
       additionalProperties: false
     Group:
@@ -5903,6 +5957,24 @@ components:
         waited: {type: number, default: 0, description: 'The seconds that its work has waited so far,
             which count towards its next start.'}
       required: [allocation, claimant, reason]
+    AllocationResizing:
+      title: AllocationResizing
+      description: Its job must stop what runs there, with its grace, and ask for another in its place.
+      type: object
+      properties:
+        allocation: {type: string}
+        reason: {$ref: '#/components/schemas/Reason'}
+        ceded:
+          type: array
+          items: {type: integer}
+          default: []
+          description: The places of the slots that go to the waiting allocation `claimant`.
+        claimant:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+      required: [allocation, reason]
     AllocationReleased:
       title: AllocationReleased
       description: The allocation is gone. `reason` is set if it was revoked.
@@ -6365,6 +6437,7 @@ components:
           - {type: number}
           - {type: 'null'}
           default: null
+        resize-after: {type: number, default: 30}
       required: []
     GpusMeasured:
       title: GpusMeasured
@@ -6914,6 +6987,8 @@ components:
           - {type: 'null'}
           default: null
           description: When a running gang reaches its time limit.
+        resizes: {type: integer, default: 0, description: How many of its attempts have ended as `resized`.
+            `replicas` is its largest size.}
       required: [job, name, user, state, phase, attempt, exit_code, reason, failure, command, replicas,
         resources, priority, labels, cwd, submitted, started, ended, revision, processes, earlier]
     ProcessView:
@@ -6988,6 +7063,7 @@ components:
           anyOf:
           - {$ref: '#/components/schemas/Failure'}
           - {type: 'null'}
+        replicas: {type: integer, default: 0, description: How many processes it had.}
       required: [attempt, reason, failure]
     ArrayView:
       title: ArrayView
@@ -7174,6 +7250,12 @@ components:
           - {type: 'null'}
           default: null
           description: How long it can be passed.
+        size:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: 'For an elastic gang: how many slots it has or will get, and why.'
       required: [allocation, reason, need]
     Shortfall:
       title: Shortfall

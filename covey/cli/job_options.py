@@ -80,7 +80,10 @@ def _gpus(value: str) -> float:
 
 _SECTIONS = {
     "Processes": {
-        "replicas": Flag("-n --replicas N", int, "Run N processes, which start and fail together."),
+        "replicas": Flag(
+            "-n --replicas N", str, "Run N processes together, or MIN:MAX as there is room."
+        ),
+        "min_replicas": Flag("--min-replicas N", int, "The MIN of -n MIN:MAX."),
         "per_node": Flag("--per-node N", int, "Put exactly N consecutive ranks on each node."),
         "framework": Flag(
             "--framework NAME", str, "torch (the default with -n), tensorflow, jax, mpi or none."

@@ -48,7 +48,8 @@ class JobOptions(TypedDict, total=False):
     name: str | None
     user: str | None
     labels: Mapping[str, str | int]
-    replicas: int | None
+    replicas: int | str | None
+    min_replicas: int | None
     resources: Resources
     cpus: float
     memory: Memory | None
@@ -131,6 +132,8 @@ def describe_job(
     resources = {name: given.pop(name) for name in Resources.__struct_fields__ if name in given}
     if "lines" in given or "each_line" in given:
         fields = {name: fields[name] for name in fields if name not in ("lines", "each_line")}
+    if "replicas" in given:
+        fields.pop("min_replicas", None)
     fields = _overlay(_overlay(fields, given), {"resources": resources})
     if "each_line" in fields:
         if "lines" in fields:
@@ -258,12 +261,15 @@ def _overlay(below: Any, above: Any) -> Any:
 
 def _tidy(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Accept the spellings that can mean only one thing. Validation judges the rest."""
-    tidy = {}
+    tidy: dict[str, Any] = {}
     for name, value in fields.items():
         if value is None:
             continue
         if name == "command" and isinstance(value, str):
             value = ["sh", "-c", value] if value.strip() else [""]
+        elif name == "replicas" and isinstance(value, str):
+            least, value = _read_size(value)
+            tidy |= {} if least is None else {"min_replicas": least}
         elif name == "array":
             value = sweeps.task_numbers(value)
         elif name == "lines" and isinstance(value, Iterable) and not isinstance(value, str | dict):
@@ -289,6 +295,13 @@ def _tidy(fields: Mapping[str, Any]) -> dict[str, Any]:
             value = {k: _text(v) if name in _TEXT_TABLES else v for k, v in value.items()}
         tidy[name] = value
     return tidy
+
+
+def _read_size(text: str) -> tuple[int | None, int]:
+    """The MIN, if there is one, and the MAX of `MIN:MAX`."""
+    if not (match := re.fullmatch(r"\s*(?:([0-9]{1,9})\s*:\s*)?([-+]?[0-9]{1,18})\s*", text)):
+        raise UsageError(f"replicas: {text!r:.50} is not a whole number, nor a range such as 2:4.")
+    return int(match[1]) if match[1] else None, int(match[2])
 
 
 def _tidy_role(role: object) -> object:

@@ -37,6 +37,8 @@ class Why(Record, frozen=True):
     bound: str | None = None
     tasks_waiting: int | None = None
     """Of an array. If some of its tasks run, the rest of this is about the next one."""
+    size: str | None = None
+    """Of an elastic gang: how many processes it has or will get, and why."""
 
 
 async def explain(link: Link, job: str) -> Why:
@@ -56,7 +58,11 @@ async def explain(link: Link, job: str) -> Why:
                 queued, state=view.state, phase=view.phase, tasks_waiting=waiting
             )
         view = await link.ask(GetJob(job))
-    return Why(view.job, view.state, view.phase, view.reason, tasks_waiting=waiting)
+    size = None
+    if view.spec.get("min_replicas") and view.state == "running":
+        with suppress(Rejected):
+            size = (await link.ask(ExplainWait(job))).size
+    return Why(view.job, view.state, view.phase, view.reason, tasks_waiting=waiting, size=size)
 
 
 async def in_queue(link: Link, job: str, timeout: float = TIMEOUT) -> Why | None:

@@ -19,7 +19,7 @@ from covey_schemas.jobs import SubmitJob
 
 _OURS = {
     *("job", "array", "lines", "each_line", "attach", "keep_up"),
-    *("roles", "success", "near", "near_role", "solo"),
+    *("roles", "success", "near", "near_role", "solo", "min_replicas"),
 }
 _FOR_ARRAYS = ("max_parallel", "max_failures")
 _TASKS_PER_SLOT = 4
@@ -40,6 +40,8 @@ class Template:
         command = [python or sys.executable, "-P", "-m", "covey.executor.worker"]
         limits = {name: given.pop(name) for name in _FOR_ARRAYS if name in given}
         self.spec = describe_job(command, given)
+        if self.spec.min_replicas:
+            raise UsageError("replicas: a call's ranks each give a result. Give one number.")
         self._array = describe_job(command, {**limits, "array": "0"})
         self.max_parallel = self._array.max_parallel
         self.is_gang = self.spec.replicas is not None

@@ -26,7 +26,7 @@ class Fields:
     map: Callable[..., Any] = _REQUIRED
     reduce: Callable[[Any, Any], Any] = _REQUIRED
     update: Any = _REQUIRED
-    mappers: int | None = None
+    mappers: int | tuple[int, int] | None = None
     mapper_resources: Resources = Resources()  # noqa: RUF009
     update_resources: Resources = Resources()  # noqa: RUF009
     config: Configure | Sequence[Configure] = ()
@@ -87,6 +87,13 @@ def _is_dataset(value: Any) -> bool:
 _RESOURCES = (lambda value: isinstance(value, Resources), "covey.Resources(...)")
 _CODEC = (_instance_with("encode", "decode"), "an object with encode(value) and decode(data)")
 _CONVERTER = (_instance_with("split", "join"), "an object with split(value) and join(chunks)")
+
+
+def _is_mappers(value: Any) -> bool:
+    counts = list(value) if isinstance(value, tuple | list) and len(value) == 2 else [value]
+    return all(map(_whole(1, limits.REPLICAS - 1), counts)) and counts == sorted(counts)
+
+
 _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "name": (lambda value: isinstance(value, str) and value, "some text"),
     "dataset": (
@@ -102,7 +109,10 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
         _instance_with("initialize", "update"),
         "an object with initialize() and update(reduced), not its class",
     ),
-    "mappers": (_whole(1, limits.REPLICAS - 1), f"a whole number from 1 to {limits.REPLICAS - 1}"),
+    "mappers": (
+        _is_mappers,
+        f"a whole number from 1 to {limits.REPLICAS - 1}, or a pair (least, most)",
+    ),
     "mapper_resources": _RESOURCES,
     "update_resources": _RESOURCES,
     "config": (

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from covey.imru import manifest, updating
+from covey.imru import datasets, manifest, updating
 from covey.imru.checkpoints import Checkpoints, State
 from covey.imru.fields import Fields
 from covey.imru.handshake import PeerLost
@@ -72,13 +72,25 @@ def _own_paths() -> list[str]:
     return os.environ[partitions.VARIABLE].split(",")
 
 
+def _shipped(shipment: Shipment, locker: LockerClient) -> list[tuple[int, Any]]:
+    """This mapper's partitions. They were shipped in shares for the job's largest size."""
+    mappers = int(os.environ["COVEY_WORLD_SIZE"]) - 1
+    own = datasets.share(int(os.environ["COVEY_ROLE_RANK"]), mappers, shipment.count)
+    data = []
+    for number, blob in enumerate(shipment.shares):
+        held = datasets.share(number, len(shipment.shares), shipment.count)
+        if held.start < own.stop and own.start < held.stop:
+            data += [one for one in pickle.loads(locker.get(blob)) if one[0] in own]
+    return data
+
+
 def _map(job: Fields, shipment: Shipment, told: Manifest, locker: LockerClient) -> None:
     own = filter(None, _own_paths())
     paths = {os.path.relpath(path, os.environ["COVEY_DATASET_DIR"]): path for path in own}
     network = _join(job, told, list(paths))
     data: list[tuple[int, Any]]
     if shipment.shares:
-        data = pickle.loads(locker.get(shipment.shares[int(os.environ["COVEY_ROLE_RANK"])]))
+        data = _shipped(shipment, locker)
     else:
         data = sorted((index, paths[name]) for name, index in network.position.partitions.items())
     share = Share(job, shipment.count or network.position.count, data)

@@ -23,6 +23,7 @@ from covey_schemas.jobs import Role
 from covey_schemas.resources import Resources
 
 _OURS = {
+    "min_replicas",
     *("name", "replicas", "per_node", "roles", "success", "near", "near_role", "framework"),
     *("resources", *Resources.__struct_fields__, "ports", "retries", "node_retries", "fatal_codes"),
 }
@@ -37,7 +38,8 @@ def submit(job: Fields, cluster: Cluster | None, options: dict[str, Any]) -> Han
         )
     near = job.dataset.name if isinstance(job.dataset, Dataset) else None
     data = [] if near else job.partitions()
-    mappers = min(job.mappers or len(data), len(data))
+    least, most = job.mappers if isinstance(job.mappers, tuple | list) else (None, job.mappers)
+    mappers = min(most or len(data), len(data))
     shares = [
         _pickled("dataset", [(index, data[index]) for index in share(rank, mappers, len(data))])
         for rank in range(mappers)
@@ -67,7 +69,7 @@ def submit(job: Fields, cluster: Cluster | None, options: dict[str, Any]) -> Han
     try:
         path = [os.path.abspath(entry) for entry in sys.path]
         told = Manifest(manifest.python_version(), os.urandom(32), path, opened.call(upload))
-        told.preemptible = bool(options.get("preemptible"))
+        told.preemptible = bool(options.get("preemptible") or least)
         env = {**options.get("env", {}), manifest.VARIABLE: msgspec.json.encode(told).decode()}
         labels = {**options.get("labels", {}), manifest.LABEL: told.python}
         options = {**options, "env": env, "labels": labels}
@@ -78,6 +80,7 @@ def submit(job: Fields, cluster: Cluster | None, options: dict[str, Any]) -> Han
                 UPDATER: Role(resources=job.update_resources),
                 MAPPER: Role(resources=job.mapper_resources, replicas=mappers or None),
             },
+            min_replicas=least and min(least, mappers),
             success=[UPDATER],
             near=near,
             near_role=MAPPER,

@@ -200,8 +200,9 @@ def describe(data: object, name: Callable[[str], str]) -> str:
             return f"exit code {data.exit_code}{why}"
         case allocations.RequestAllocation():
             count = sum(group.count for group in data.groups) or data.count
+            more = f" or up to {count + data.more}" if data.more else ""
             back = ", and gives back the last" if data.replaces else ""
-            return f"asks for {plural(count, 'slot')}{back}"
+            return f"asks for {plural(count, 'slot')}{more}{back}"
         case allocations.AllocationGranted():
             return _some(map(_slot, data.slots))
         case ports.PortsAcquired() | ports.PortsReserved():

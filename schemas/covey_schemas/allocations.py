@@ -75,6 +75,11 @@ class RequestAllocation(Command, frozen=True):
     """The running job that submitted its job, and may be waiting for it."""
     waited: Annotated[float, Meta(ge=0)] | None = None
     """For work that was pre-empted, the seconds that it has waited so far."""
+    more: Annotated[int, Meta(ge=0, lt=limits.REPLICAS)] = 0
+    """Further slots like its last, which it takes while there is room. Only the job driver sets
+    this and `resizes`."""
+    resizes: Annotated[int, Meta(ge=0)] = 0
+    """How often its gang has lately changed size. Above 0, it keeps what it can of `replaces`."""
 
     @at_the_door
     def __post_init__(self) -> None:
@@ -94,12 +99,15 @@ class RequestAllocation(Command, frozen=True):
         """Those that are set, of the fields that only the job driver may set."""
         fields = "age", "signature", "parent", "waited"
         given = [field for field in fields if getattr(self, field) is not None]
-        return given + ["preemptible"] * self.preemptible
+        return given + [
+            field for field in ("preemptible", "more", "resizes") if getattr(self, field)
+        ]
 
-    def needs(self) -> list[Resources]:
-        """Those of each slot, in order."""
+    def needs(self, slots: int = 0) -> list[Resources]:
+        """Those of each slot, in order. With `more`, it may have been granted so many `slots`."""
         groups = [group.resources for group in self.groups for _ in range(group.count)]
-        return groups or [self.resources] * self.count
+        least = groups or [self.resources] * self.count
+        return least + least[-1:] * (slots - len(least))
 
 
 def check_placement(
@@ -170,6 +178,17 @@ class AllocationPreempted(Event, frozen=True):
     reason: Reason
     waited: float = 0
     """The seconds that its work has waited so far, which count towards its next start."""
+
+
+class AllocationResizing(Event, frozen=True):
+    """Its job must stop what runs there, with its grace, and ask for another in its place."""
+
+    TYPE: ClassVar = "allocation.resizing"
+    allocation: str
+    reason: Reason
+    ceded: list[int] = []
+    """The places of the slots that go to the waiting allocation `claimant`."""
+    claimant: str | None = None
 
 
 class AllocationReleased(Event, frozen=True):
@@ -277,6 +296,8 @@ class Explanation(Record, frozen=True):
     """Seconds until it starts if all jobs use their whole time limits, and no others go ahead."""
     bound: str | None = None
     """How long it can be passed."""
+    size: str | None = None
+    """For an elastic gang: how many slots it has or will get, and why."""
 
 
 class ExplainWait(Query[Explanation], frozen=True):

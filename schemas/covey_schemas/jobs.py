@@ -44,7 +44,8 @@ PREEMPTED = "preempted"
 """The code of the reason why an attempt, or a task, was stopped for another job."""
 REQUEUED = "requeued"
 FINISHED = "finished"
-NO_FAILURES = (PREEMPTED, REQUEUED, FINISHED)
+RESIZED = "resized"
+NO_FAILURES = (PREEMPTED, REQUEUED, FINISHED, RESIZED)
 """The codes of the reasons for another attempt where nothing went wrong."""
 IDLE_GPU = "idle_gpu"
 
@@ -147,6 +148,8 @@ class SubmitJob(Command, frozen=True):
     """Only rank 0 runs the command, and decides. The other slots are held for processes beside."""
     task_ids: bool = False
     """Its tasks take the job numbers after its own, as COVEY_TASK_ID. No job gets those."""
+    min_replicas: Count | None = None
+    """It runs with from so many processes up to `replicas`, or with roles to the last role's."""
 
     @property
     def is_solo(self) -> bool:
@@ -174,8 +177,21 @@ class SubmitJob(Command, frozen=True):
             self._check_array()
         if self.roles or self.near or self.success:
             self._check_roles()
+        if self.min_replicas is not None:
+            self._check_range(self.min_replicas)
         located = bool(self.nodes or self.racks)
         check_placement(self.replicas or 1, self.per_node, self.strict, located)
+
+    def _check_range(self, least: int) -> None:
+        if self.array or self.lines or self.near:
+            whose = "near decides a job's size" if self.near else "an array's tasks are alike"
+            raise UsageError(f"min_replicas: {whose}, so it has no range. Give one number.")
+        last = list(self.roles.values())[-1] if self.roles else self
+        if least > (most := last.replicas or 1):
+            raise UsageError(
+                f"min_replicas: the range from {least} to {most} falls. Write MIN:MAX."
+            )
+        check_placement(least, last.per_node)
 
     def _check_warning(self) -> None:
         if self.warn is None:
@@ -422,6 +438,8 @@ class AttemptView(Record, frozen=True):
     attempt: int
     reason: Reason
     failure: Failure | None
+    replicas: int = 0
+    """How many processes it had."""
 
 
 class JobView(Record, frozen=True):
@@ -473,6 +491,8 @@ class JobView(Record, frozen=True):
     """How many it holds. Without slots, how many one run of it asks for."""
     deadline: datetime | None = None
     """When a running gang reaches its time limit."""
+    resizes: int = 0
+    """How many of its attempts have ended as `resized`. `replicas` is its largest size."""
 
 
 class GetJob(Query[JobView], frozen=True):

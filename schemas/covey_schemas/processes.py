@@ -196,6 +196,9 @@ class StopProcesses(Command, frozen=True):
     """The job driver's note that these are all that run in this pre-empted allocation."""
     alone: bool = False
     """The job driver's note that these are some of an array's, and the others carry on."""
+    hasty: bool = False
+    """The job driver's note that their peer has crashed, and that their gang can do without them.
+    A silent node that runs nothing else is then lost sooner."""
 
 
 class ClearProcesses(Command, frozen=True):

@@ -196,6 +196,7 @@ class Config(Record, frozen=True, rename="kebab"):
     hold_after: float = 86_400
     idle_gpu_warn: float | None = None
     idle_gpu_stop: float | None = None
+    resize_after: float = 30
 
 
 class SetConfig(Command, frozen=True):

@@ -8,6 +8,8 @@ from covey_schemas.units import seconds
 
 MISSED_BEATS = 10
 """A node is lost after this many heartbeats' worth of silence."""
+MISSED_IN_HASTE = 3
+"""Or after this many, if all that it runs is being stopped in haste."""
 
 
 def heartbeat_seconds() -> float:

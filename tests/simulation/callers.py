@@ -40,7 +40,7 @@ class Callers:
         self._connection = None
         self._sweep_code = self.random.choice("003")
         kinds = [self._single] * 4 + [self._gang] * 3 + [self._array] * 2
-        kinds += [self._roles, self._near]
+        kinds += [self._roles, self._near, self._elastic]
         kinds += [self._allocate, self._lease, self._pool, self._start, self._drain]
         kinds += [lambda: self.sweep(self._node())]
         # Bursts make jobs contend, and put many messages in flight at once.
@@ -58,11 +58,14 @@ class Callers:
         """More work for GPUs than there are, under short waits and perhaps under quotas."""
         pick, after = self.random.choice, self.world.clock.after
         settings = {"preempt-after": pick((0, 1)), "hold-after": pick((0.5, 3))}
+        settings["resize-after"] = pick((0.5, 2))
         settings["queue"] = pick(("fair", "fair", "fair", "fifo"))
         for key, value in settings.items():
             after(when / 2, self.send, "config.set", {"key": key, "value": value})
         for _ in range(pick((0, 0, 2))):
             after(when * self.random.uniform(0, 2), self._set_quota)
+        if self._chance(0.5):
+            after(when * self.random.uniform(0.6, 3), self._elastic)
         for _ in range(7):
             work, gpus = ["work", pick(("2", "5")), "0"], pick((1, 1, 2))
             submit = partial(self._submit, command=work, resources={"gpus": gpus})
@@ -276,6 +279,18 @@ class Callers:
             topology=pick(("pack", "spread")),
             solo=self._chance(0.2),
         )
+
+    def _elastic(self):
+        pick, each = self.random.choice, {"resources": {"gpus": 1}}
+        helpers = {"replicas": 4, **each}
+        size = pick(
+            ({**helpers}, {**helpers, "per_node": 1}, {"roles": {"chief": {}, "ps": helpers}})
+        )
+        self._submit(
+            command=["work", pick(("8", "25")), pick("0003")], min_replicas=pick((1, 2)), **size
+        )
+        if self._chance(0.3):
+            self.world.clock.after(self.random.uniform(0, 3), self._drain)
 
     def _array(self):
         pick = self.random.choice

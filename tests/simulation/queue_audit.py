@@ -14,6 +14,7 @@ _CHANGES = (
     *(nodes.NodeJoined, nodes.NodeLeft, nodes.NodeLost, nodes.NodeDrained, nodes.NodeResumed),
     *(quotas.QuotaChanged, quotas.QuotaCleared, quotas.ConfigChanged),
     *(allocations.AllocationPreempted, allocations.AllocationsUpdated),
+    allocations.AllocationResizing,
 )
 
 
@@ -34,7 +35,7 @@ class Entry:
 
     def on(self, node=None):
         held = Counter()
-        for slot, need in zip(self.slots, self.request.needs(), strict=True):
+        for slot, need in zip(self.slots, self.request.needs(len(self.slots)), strict=True):
             if node in (None, slot.node):
                 held.update(cpus=need.cpus, gpus=sum(one.share for one in slot.devices))
         return held
@@ -81,6 +82,7 @@ class QueueAudit:
                     entry.charged = self._charge(fact)
                     entry.late = self._is_overdue(entry, fact.steady)
                     self._check_quotas(entry.user, entry.on())
+                    self._check_size(entry)
                     self._check_passing(entry, open_nodes)
             case allocations.AllocationsUpdated():
                 for entry in (one for one in self._entries.values() if one.job == fact.subject):
@@ -88,6 +90,8 @@ class QueueAudit:
                     entry.request = replace(entry.request, priority=data.priority, time_limit=limit)
             case allocations.AllocationPreempted():
                 self._check_preemption(data, fact.steady)
+            case allocations.AllocationResizing():
+                self._check_resize(data, fact.steady)
             case allocations.AllocationReleased():
                 if (entry := self._entries.pop(data.allocation, None)) and entry.slots:
                     for kind, amount in entry.on().items():
@@ -125,6 +129,23 @@ class QueueAudit:
         require(claimant.slots is None, f"{data.claimant} pre-empts, though it is granted")
         claimant.claims = True
 
+    def _check_size(self, entry):
+        least, size = len(entry.request.needs()), len(entry.slots)
+        require(least <= size <= least + entry.request.more, f"job {entry.job} has {size} slots")
+        self._tally["gangs above their least size"] += size > least
+
+    def _check_resize(self, data, now):
+        gang, config = self._entries[data.allocation], self._config
+        why = "a claim" if data.claimant else data.reason.message.rpartition(" ")[2]
+        self._tally[f"resizes for {why}"] += 1
+        left = len(gang.slots) - len(data.ceded)
+        require(left >= len(gang.request.needs()), f"job {gang.job} gives up its least size")
+        pause = min(config.resize_after, config.preempt_after if data.claimant else now)
+        early = now - gang.since < pause - 0.01 and why != "drained"
+        require(not early, f"job {gang.job} is resized without a pause")
+        if data.claimant:
+            self._entries[data.claimant].claims = True
+
     def _is_overdue(self, entry, now):
         return now >= entry.asked - (entry.request.waited or 0) + self._config.hold_after
 
@@ -146,7 +167,7 @@ class QueueAudit:
         # Only a user's oldest is overdue, and that may be a retry which awaits its answer.
         own = (one for one in self._arriving.values() if one.user == first.user)
         excused = excused or any(one.place < first.place for one in own)
-        excused = excused or passer.claims or passer.place < first.place
+        excused = excused or passer.request.resizes or passer.claims or passer.place < first.place
         excused = excused or passer.request.time_limit is not None or wanted.runtime
         if excused or not plain or not self._is_overdue(first, now - 0.01):
             first.passers = []

@@ -23,6 +23,7 @@ from covey_schemas.senders import Role
 from covey_services.device_scheduler.core import DeviceScheduler
 from covey_services.device_scheduler.placement.fleet import Fleet
 from covey_services.device_scheduler.queue.grants import Grants
+from covey_services.device_scheduler.queue.resizing import Resizing
 from covey_services.device_scheduler.queue.standing import Standing
 from covey_services.device_scheduler.queue.walk import Walk
 from covey_services.job_driver.arrays import ArrayJob
@@ -80,6 +81,7 @@ PLANTED = {
         property(lambda _: 0, lambda *_: None),
         "were asked for",
     ),
+    "no pause between sizes": (Resizing, "ripe", lambda *_: 0, "without a pause"),
     "holds are ignored": (ArrayJob, "_most", 9, "though it is held"),
     "no roles": (rights, "ROLES", dict.fromkeys(rights.ROLES, frozenset(Role)), "for the role"),
     "jobs are anyone's": (JobDriver, "_owned", None, "acted on .* job"),
@@ -123,6 +125,9 @@ def test_every_promise_holds_in_every_seed():
         assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
     restarts = (f"restarts after {why}" for why in ("requeued", "time_limit", "finished"))
     for happening in (*CHANGES, *restarts, "signal 10", "signal 12", "processes beside"):
+        assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
+    resizes = (f"resizes for {why}" for why in ("a claim", "room", "drained"))
+    for happening in (*resizes, "restarts after resized", "gangs above their least size"):
         assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
     assert tally["waits for another node"] >= 30 and tally["suspensions"] >= 5
     extremes = (f"extreme {kind}" for kind in COMMANDS)

@@ -13,6 +13,7 @@ from covey.cli.parameters import AsJson, JobId, option
 from covey.cli.terminal.summaries import describe_last_lines, first_ranges
 from covey.cli.terminal.tables import (
     count_tasks,
+    describe_size,
     describe_state,
     format_time,
     run_time,
@@ -25,7 +26,7 @@ from covey.client.cluster import AsyncCluster
 from covey.client.finding import on_job
 from covey.client.submission import DEPENDENCIES
 from covey_schemas.errors import Unavailable
-from covey_schemas.jobs import PREEMPTED, ArrayView, Failure, GetJob, JobView, ProcessView
+from covey_schemas.jobs import PREEMPTED, RESIZED, ArrayView, Failure, GetJob, JobView, ProcessView
 from covey_schemas.nodes import Usage
 from covey_schemas.processes import PingProcesses
 from covey_schemas.resources import Assigned
@@ -151,7 +152,8 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
         yield "failed tasks", first_ranges(array.failed_tasks)
         yield "processes", f"{view.replicas} in each task" if view.replicas > 1 else None
     else:
-        yield "processes", view.replicas
+        yield "processes", describe_size(view)
+        yield "resized", plural(view.resizes, "time") if view.resizes else None
     if len({process.role for process in view.processes}) < 2:
         yield "each with", _pairs({name: value for name, value in view.resources.items() if value})
     yield "nodes", some(view.nodes, _NODES_NAMED)
@@ -169,6 +171,8 @@ def _facts(view: JobView) -> Iterator[tuple[str, object]]:
     yield "attempt", None if view.array else view.attempt or None
     for earlier in view.earlier:
         how = "pre-empted: " if earlier.reason.code == PREEMPTED else ""
+        if earlier.reason.code == RESIZED:
+            how = f"resized after {plural(earlier.replicas, 'process')}: "
         yield f"attempt {earlier.attempt}", how + earlier.reason.message
 
 
@@ -193,7 +197,7 @@ def _output(view: JobView) -> str | None:
         return None
     if view.array and "{task}" not in path:
         path += ".{task}"
-    if view.replicas == 1:
+    if view.replicas == 1 and not view.spec.get("min_replicas"):
         path = path.replace("{rank}", "0")
     elif "{rank}" not in path:
         path += ".{rank}"

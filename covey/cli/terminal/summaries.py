@@ -16,6 +16,7 @@ from covey_schemas.jobs import (
     FINISHED,
     PREEMPTED,
     REQUEUED,
+    RESIZED,
     ArrayView,
     AttemptView,
     JobView,
@@ -60,7 +61,7 @@ def describe_why(why: Why) -> list[str]:
         if why.state == "waiting":
             return [f"job {why.job} is {state}{_BETWEEN_STATES.get(why.phase, '')}{cause}"]
         verb = {"cancelled": "was", "running": "is"}.get(why.state, "has")
-        return [f"job {why.job} does not wait: it {verb} {state}{cause}"]
+        return [f"job {why.job} does not wait: it {verb} {state}{cause}", *filter(None, [why.size])]
     ahead, holders = (
         [f"{name} ({why.users[name]})" if name in why.users else name for name in names]
         for names in (why.ahead, why.holders)
@@ -68,6 +69,7 @@ def describe_why(why: Why) -> list[str]:
     rows = [
         ("state", why.state == "waiting" and state),
         ("need", why.need),
+        ("size", why.size),
         ("tasks", why.tasks_waiting and f"{tasks} waiting, and each queues for itself"),
         *(("nodes", f"{_some(one.nodes, one.count)}: {one.problem}") for one in why.groups),
         ("quota", why.quota),
@@ -100,6 +102,8 @@ def describe_retry(job: str, earlier: AttemptView) -> str:
     cause = earlier.reason.message.rstrip(".")
     if earlier.reason.code == PREEMPTED:
         return f"job {job}: attempt {earlier.attempt} was pre-empted: {cause}. It queues again."
+    if earlier.reason.code == RESIZED:
+        return f"job {job}: attempt {earlier.attempt} ended for a change of size: {cause}."
     if earlier.reason.code == REQUEUED:
         return f"job {job}: attempt {earlier.attempt} was requeued. It queues again."
     if earlier.reason.code == FINISHED:

@@ -78,7 +78,7 @@ def _job_row(view: JobView, now: datetime | None) -> list[object]:
         view.user,
         describe_state(view),
         view.exit_code,
-        _tasks_done(view.array) if view.array else view.replicas,
+        _tasks_done(view.array) if view.array else describe_size(view),
         f"{view.gpus:g}" if view.gpus else None,
         some(view.nodes, _NODES_NAMED),
         format_time(view.submitted),
@@ -86,6 +86,16 @@ def _job_row(view: JobView, now: datetime | None) -> list[object]:
         time_left(view, now),
         shorten(shlex.join(view.command), 60),
     ]
+
+
+def describe_size(view: JobView) -> str:
+    """As in `4`, or for an elastic gang `3 (2:4)`."""
+    if not (least := view.spec.get("min_replicas")):
+        return str(view.replicas)
+    if roles := view.spec.get("roles"):
+        least += view.replicas - (list(roles.values())[-1].get("replicas") or 1)
+    span = f"{least}:{view.replicas}"
+    return f"{len(view.processes)} ({span})" if view.processes else span
 
 
 def describe_state(view: JobView) -> str:

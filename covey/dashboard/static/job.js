@@ -107,7 +107,7 @@ function ranks({ job, processes, chosen, attempt }) {
     table(["Process", "State", "Role", "Node", "Devices", "PID", "Ports"], processes.items.map(row)));
 }
 
-const NO_FAILURES = ["preempted", "requeued", "finished"];
+const NO_FAILURES = ["preempted", "requeued", "finished", "resized"];
 
 function attempts({ job, attempt: shown }) {
   const row = (attempt, state, reason) =>

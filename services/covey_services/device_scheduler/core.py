@@ -9,6 +9,7 @@ from covey_schemas.allocations import (
     AllocationGranted,
     AllocationPreempted,
     AllocationReleased,
+    AllocationResizing,
     AllocationsUpdated,
     AllocationWaiting,
     ExplainWait,
@@ -36,7 +37,8 @@ from covey_services.device_scheduler.placement.shapes import Shape, avoiding, sh
 from covey_services.device_scheduler.queue import amounts, order
 from covey_services.device_scheduler.queue.board import Board
 from covey_services.device_scheduler.queue.order import Turn
-from covey_services.device_scheduler.queue.preemption import Preemption
+from covey_services.device_scheduler.queue.preemption import Preemption, Victim
+from covey_services.device_scheduler.queue.resizing import Resizing, enlarged
 from covey_services.device_scheduler.queue.waiting import Kind, Subqueue
 from covey_services.device_scheduler.queue.walk import Walk
 from covey_services.device_scheduler.state import Allocation, SchedulerState
@@ -121,13 +123,18 @@ class DeviceScheduler(Administration):
             self.outside.check(weight(data), limits.OPEN_BYTES, "allocations")
             self.state.quotas.check(request.sender, data.user, data.priority, data.time_limit)
         if data.replaces and self._own(data.replaces, request):
+            old = self.grants.elastic.get(data.replaces) if data.resizes else None
+            kept = old and not old.preempted and Resizing(self.judged(now)).successor(old)
             yield Emit(request.job or data.replaces, AllocationReleased(data.replaces))
+            if kept:
+                yield Answer(request.ticket, subject, AllocationGranted(name, kept))
+                return
         self._observe(shape)
         waits = bool(data.avoid and seconds(data.avoid_for or 0))
         if waits := waits and self.placer.could_ever(avoiding(shape)):
             shape = avoiding(shape)
         outcome: AllocationGranted | Reason
-        is_first = not (self.queue.subqueues or self.standing.has_quotas)
+        is_first = not (self.queue.subqueues or self.standing.has_quotas or data.more)
         if is_first and (slots := self.placer.place(shape)):
             outcome = AllocationGranted(name, slots)
         else:
@@ -160,7 +167,7 @@ class DeviceScheduler(Administration):
                     if turn.waiter is waiter:
                         own = turn
                         if not walk.excess(turn) and (granted := walk.grant(turn)):
-                            return granted
+                            return enlarged(walk, turn, granted, newcomer.request.more)
                         break
                     yield from self._try(walk, turn, None)
                     if self.queue.changes != changes:
@@ -228,6 +235,7 @@ class DeviceScheduler(Administration):
         yield from self._judge_all()
         if self.room_changed or self._next_walk <= now:
             yield from self._start_waiters(now)
+            yield from self._resize(now) if self.grants.elastic else ()
         yield from self._tell_verdicts()
 
     def _done_avoiding(self, now: float) -> list[Allocation]:
@@ -316,7 +324,7 @@ class DeviceScheduler(Administration):
     def _try(self, walk: Walk, turn: Turn, preemption: Preemption | None) -> Decisions:
         """Start a waiter, pre-empt for it, or pass it over."""
         excess, subqueue = walk.excess(turn), turn.subqueue
-        if not excess and (walk.has_room(subqueue) or self.grants.preemptible):
+        if not excess and (walk.has_room(subqueue) or self.grants.may_yield):
             allocation = self.state.allocations[turn.waiter.allocation]
             yield from self._for(allocation, self._start(allocation, walk, turn, preemption))
         walk.pass_over(turn, excess)
@@ -326,12 +334,36 @@ class DeviceScheduler(Administration):
     ) -> Decisions:
         name = turn.waiter.allocation
         if granted := walk.grant(turn):
+            granted = enlarged(walk, turn, granted, allocation.request.more)
             yield Emit(allocation.subject, granted, self.news)
             return
+        shrinking: dict[str, list[Victim]] = {}
         for grant, ground in preemption.victims(turn) if preemption else ():
+            if grant.places:
+                shrinking.setdefault(grant.allocation, []).append(Victim(grant, ground))
+                continue
             reason = reasons.preempted(self.title(name), allocation.account, ground)
             preempted = AllocationPreempted(grant.allocation, name, reason, grant.waited)
             yield Emit(grant.job or grant.allocation, preempted, allocation.step)
+        for gang, parts in shrinking.items():
+            ceded = sorted(place for part in parts for place in part.grant.places)
+            reason = reasons.shrunk(
+                len(ceded), self.title(name), allocation.account, parts[0].ground
+            )
+            resizing = AllocationResizing(gang, reason, ceded, name)
+            yield Emit(self.state.allocations[gang].subject, resizing, allocation.step)
+
+    def _resize(self, now: float) -> Decisions:
+        resizing = Resizing(self.board(now))
+
+        def tell() -> Decisions:
+            for change in list(resizing.due()):
+                reason, gang = reasons.resized(change, self.fleet), change.grant
+                yield Emit(gang.job or "", AllocationResizing(gang.allocation, reason), self.news)
+
+        yield from contained(tell())
+        self._next_walk = min(self._next_walk, resizing.wake)
+        self.room_changed = False
 
     def _retell(self, walk: Walk) -> Decisions:
         """Give a new reason to waiters that a quota has begun to stop, or no longer stops."""

@@ -6,7 +6,13 @@ from covey_schemas import allocations, lenient, nodes, quotas
 from covey_schemas.envelopes import Fact, moment
 from covey_schemas.units import seconds
 from covey_services.device_scheduler.placement.fleet import Fleet
-from covey_services.device_scheduler.placement.shapes import Shape, avoiding, shape_of
+from covey_services.device_scheduler.placement.shapes import (
+    Shape,
+    avoiding,
+    shape_of,
+    sized,
+    slot_count,
+)
 from covey_services.device_scheduler.queue import amounts
 from covey_services.device_scheduler.queue.grants import Grant, Grants
 from covey_services.device_scheduler.queue.preemption import TRUCE_SECONDS
@@ -115,6 +121,8 @@ class AllocationHistory(Core):
             self.queue.add(*entry(allocation, shape))
             return
         request, since = allocation.request, allocation.since.timestamp() + allocation.skew
+        least = slot_count(shape)
+        shape = sized(shape, len(allocation.slots)) if request.more else shape
         grant = Grant(
             name,
             allocation.job,
@@ -131,6 +139,9 @@ class AllocationHistory(Core):
             allocation.displaced,
             request.parent is not None,
         )
+        if request.more:
+            grant.least, grant.most, grant.resizes = least, least + request.more, request.resizes
+            grant.resizing, grant.ceded = allocation.resizing, set(allocation.ceded)
         self.grants.add(grant)
         self.standing.hold(grant, 1)
 
@@ -211,6 +222,7 @@ class AllocationHistory(Core):
             allocation.since, allocation.skew, allocation.step = fact.time, fact.skew, fact.id
             allocation.late = fact.steady >= allocation.waits_since + self.state.config.hold_after
             self.standing.settle(allocation.account, fact.steady)
+            self.room_changed |= bool(allocation.request.more)
         else:
             allocation.waiting, self.room_changed = data.reason, True
         self._index(name, allocation)
@@ -232,6 +244,19 @@ class AllocationHistory(Core):
         ]:
             del times[user]
         times.setdefault(claimant.account, {})[victim.account] = fact.steady
+        self.room_changed, self.news = True, fact.id
+
+    @folds(allocations.AllocationResizing)
+    def _resizing(self, data: allocations.AllocationResizing, fact: Fact) -> None:
+        if (gang := self.state.allocations.get(data.allocation)) is None:
+            return
+        self._unindex(data.allocation, gang)
+        gang.resizing, gang.ceded = True, sorted({*gang.ceded, *data.ceded})
+        self._index(data.allocation, gang)
+        if data.claimant and (claimant := self.state.allocations.get(data.claimant)):
+            self._unindex(data.claimant, claimant)
+            claimant.claiming = True
+            self._index(data.claimant, claimant)
         self.room_changed, self.news = True, fact.id
 
     @folds(allocations.AllocationsUpdated)

@@ -37,6 +37,9 @@ class Allocation(Struct, omit_defaults=True):
     preempted: bool = False
     displaced: list[str] = []
     """The users who were pre-empted for it."""
+    resizing: bool = False
+    ceded: list[int] = []
+    """The places of the slots that it is giving up for others."""
 
     @property
     def subject(self) -> str:

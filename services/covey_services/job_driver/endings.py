@@ -14,6 +14,7 @@ from covey_schemas.jobs import (
     IDLE_GPU,
     PREEMPTED,
     REQUEUED,
+    RESIZED,
     Failure,
     SubmitJob,
 )
@@ -54,6 +55,7 @@ ENDINGS = {
     DATA_MOVED: Ending(DATA_MOVED, EXIT_COVEY),
     PREEMPTED: Ending(NOTHING, EXIT_COVEY),
     REQUEUED: Ending(NOTHING, EXIT_COVEY),
+    RESIZED: Ending(NOTHING, EXIT_COVEY),
     TIME_LIMIT: Ending(TIME_RETRIES, EXIT_TIME_LIMIT),
 }
 """By the code of the reason. Any other is final."""
@@ -100,7 +102,7 @@ def keep_up(
     budget = NOTHING if code == FINISHED else ENDINGS.get(code, _FINAL).spends
     if budget is None or (code == "exit" and exit_code in spec.fatal_codes):
         return None
-    if ran >= _LONGEST_PAUSE or code in (PREEMPTED, NODE_LOST):
+    if ran >= _LONGEST_PAUSE or code in (PREEMPTED, NODE_LOST, RESIZED):
         return 0
     return 1 if code in (REQUEUED, TIME_LIMIT) else min(max(1, 2 * paused), _LONGEST_PAUSE)
 

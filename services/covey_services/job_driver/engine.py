@@ -115,7 +115,7 @@ def _passed_on(job: Job, owed: Owed) -> Command:
         return UpdateAllocations(job.spec.priority, holdings.promise(job))
     if owed.signal is not None:
         return AdjustProcesses(owed.processes, owed.signal)
-    return AdjustProcesses(live(job.runs.values()), time_limit=job.spec.time_limit)
+    return AdjustProcesses(live(job.runs.values()), time_limit=job.time_limit)
 
 
 def _supervise(work: Workload) -> Decisions:
@@ -149,7 +149,9 @@ def _stop(job: Job, reason: Reason) -> Decisions:
     if job.attempts[-1].stopping is None:
         exited = not job.cancelling and any(run.exits for run in job.runs.values())
         cause = job.news if exited else job.step
-        yield holdings.send(job, StopProcesses(live(job.runs.values()), reason=reason), cause)
+        hasty = exited and job.spec.min_replicas is not None
+        stop = StopProcesses(live(job.runs.values()), reason=reason, hasty=hasty)
+        yield holdings.send(job, stop, cause)
 
 
 def _vacate(job: Job, holding: Holding) -> Decisions:

@@ -7,24 +7,26 @@ from typing import Any
 from covey_schemas import limits
 from covey_schemas.base import Reason
 from covey_schemas.errors import Code, Rejected
-from covey_schemas.jobs import FINISHED, IDLE_GPU, PREEMPTED, Failure, JobResolved
+from covey_schemas.jobs import FINISHED, IDLE_GPU, PREEMPTED, RESIZED, Failure, JobResolved
+from covey_schemas.processes import read_warning
 from covey_schemas.units import format_duration, seconds
 from covey_services.job_driver import endings, engine, holdings, launch, roles
 from covey_services.job_driver.avoidance import Avoidance
-from covey_services.job_driver.endings import DATA_MOVED, TIME_LIMIT, Verdict
+from covey_services.job_driver.endings import DATA_MOVED, NODE_LOST, TIME_LIMIT, Verdict
 from covey_services.job_driver.ownership import Datasets
 from covey_services.job_driver.state import Holding, Job, Run
 from covey_services.kernel.decisions import Decisions, Emit
 
 _FINISHED = Reason(FINISHED, "the roles that decide have succeeded")
 _CAME_DOWN = Reason(FINISHED, "it exited with code 0, and is kept up")
+_RECENT_SECONDS = 3600
 _OVERRULING = (TIME_LIMIT, DATA_MOVED, IDLE_GPU, Code.LIMIT, Code.INTERNAL, Code.LOG_DAMAGED)
 """Reasons for a stop that stand, however the stopped processes then end."""
 
 
 def _overrules(reason: Reason, run: Run) -> bool:
     """Pre-emption excuses the peers that crash for want of a stopped rank, but not a run's end."""
-    if reason.code != PREEMPTED:
+    if reason.code not in (PREEMPTED, RESIZED):
         return reason.code in _OVERRULING
     ends = run.exits.values()
     return any(map(endings.was_cut_short, ends)) and all(end.cause != TIME_LIMIT for end in ends)
@@ -56,8 +58,8 @@ class GangJob:
         if run is not None and run.first_failed is not None:
             return self._blame(run, run.first_failed).reason
         # Each node also keeps the limit, but from its own processes' start.
-        if attempt.started is not None and job.spec.time_limit is not None:
-            self.wake = attempt.started.timestamp() + attempt.skew + seconds(job.spec.time_limit)
+        if attempt.started is not None and job.time_limit is not None:
+            self.wake = attempt.started.timestamp() + attempt.skew + seconds(job.time_limit)
             if self._now >= self.wake:
                 return self._out_of_time()
         if attempt.resolved is None or job.spec.near is None:
@@ -74,11 +76,12 @@ class GangJob:
         job = self.job
         if not (deciders := run.exits and roles.deciders(job.spec, job.attempts[-1].resolved)):
             return False
-        return all(endings.succeeded(run.exits.get(rank)) for rank in deciders)
+        present = (rank for rank in deciders if rank < len(run.processes))
+        return all(endings.succeeded(run.exits.get(rank)) for rank in present)
 
     def judge(self, reason: Reason) -> Verdict | None:
         job, attempt = self.job, self.job.attempts[-1]
-        ran = self._now - attempt.started.timestamp() - attempt.skew if attempt.started else 0
+        ran = attempt.ran(self._now)
         if attempt.requeued:
             delay = max(0, round(endings.REQUEUE_SECONDS - ran, 1))
             return Verdict(reason if reason.code == PREEMPTED else endings.REQUEUING, delay=delay)
@@ -86,6 +89,10 @@ class GangJob:
         if verdict is None and not job.spec.keep_up:
             return None
         verdict = verdict or Verdict(_CAME_DOWN)
+        if job.spec.min_replicas and verdict.reason.code in (RESIZED, NODE_LOST):
+            if not self._is_nearly_over(ran):
+                return self._resized(verdict)
+            verdict = Verdict(self._out_of_time(), endings.exit_code(TIME_LIMIT))
         code, own = verdict.reason.code, verdict.failure.exit_code if verdict.failure else None
         if job.spec.keep_up:
             return verdict._replace(delay=endings.keep_up(job.spec, code, own, ran, attempt.delay))
@@ -93,6 +100,21 @@ class GangJob:
         for earlier in job.attempts[:-1]:
             endings.spend(job.spec, spent, earlier.reason.code if earlier.reason else "", None)
         return verdict._replace(delay=endings.spend(job.spec, spent, code, own))
+
+    def _is_nearly_over(self, ran: float) -> bool:
+        """Whether it would start only to be warned, or stopped, at once."""
+        limit, warn = self.job.time_limit, self.job.spec.warn
+        return limit is not None and seconds(limit) - ran <= (read_warning(warn)[1] if warn else 0)
+
+    def _resized(self, verdict: Verdict) -> Verdict:
+        """A gang that keeps losing nodes may be what brings them down, so then it pauses."""
+        excess = self._recent_resizes() - endings.FREE_RETRIES
+        delay = endings.pause(excess) if excess > 0 and verdict.reason.code == NODE_LOST else 0
+        return verdict._replace(reason=Reason(RESIZED, verdict.reason.message), delay=delay)
+
+    def _recent_resizes(self) -> int:
+        resized = (one for one in self.job.attempts if one.reason and one.reason.code == RESIZED)
+        return sum(one.ran(self._now) < _RECENT_SECONDS for one in resized)
 
     def _failure(self, reason: Reason) -> Verdict | None:
         if (run := self._run) is not None and not run.refused:
@@ -149,7 +171,14 @@ class GangJob:
         fields |= self._avoidance.fields(failed_on, wait)
         if job.preemptions or (unwanted and unwanted.preempted):
             fields["waited"] = job.waited
+        if unwanted and self._is_resizing(unwanted):
+            fields["resizes"] = max(1, self._recent_resizes())
         yield holdings.request(job, time_limit=holdings.promise(job), **fields)
+
+    def _is_resizing(self, unwanted: Holding) -> bool:
+        """It can be told to change before it has started."""
+        why = self.job.attempts[-2].reason if unwanted.used else unwanted.evicted
+        return why is not None and why.code == RESIZED
 
     def _resolve(self, dataset: str) -> JobResolved:
         job, owners = self.job, self._datasets[dataset].resolve()

@@ -181,6 +181,9 @@ class JobHistory(Core):
             self.touched[job.id].update(dict.fromkeys(job.holdings))
             if data.reason.code == jobs.PREEMPTED:
                 job.note_preemption(data.reason)
+            elif data.reason.code == jobs.RESIZED:
+                old, job.resizes = job.attempts[-2], job.resizes + 1
+                job.attempts[-1].used = old.used + old.ran(fact.steady)
             elif job.spec.keep_up or data.reason.code in (jobs.REQUEUED, endings.TIME_LIMIT):
                 # It has had its turn, so those who waited meanwhile go first.
                 job.age = self._new_age(fact)

@@ -72,7 +72,7 @@ def advance(job: Job, holding: Holding, wanted: bool) -> Decisions:
 
 def promise(job: Job) -> float | None:
     """How long a holding is kept at most. A task's time limit says nothing of a lane's."""
-    if (limit := job.spec.time_limit) is None or job.array is not None:
+    if (limit := job.time_limit) is None or job.array is not None:
         return None
     return min(seconds(limit) + seconds(job.spec.grace), MOST_SECONDS)
 
@@ -81,11 +81,14 @@ def request(job: Job, **fields: Any) -> Send:
     """Ask for a new holding, with slots for the job's processes. `fields` add to the request."""
     spec, resolved = job.spec, job.attempts[-1].resolved
     parts = roles.parts(spec, resolved)
+    if spec.min_replicas is not None:
+        fields["more"] = parts[-1].copies - spec.min_replicas
+        parts[-1] = parts[-1]._replace(copies=spec.min_replicas)
     if len(parts) == 1 and parts[0].node is None:
         (one,) = parts
         fields |= {"count": one.copies, "resources": one.resources, "per_node": one.per_node}
         # Lightning, for one, takes the world to be so many nodes of one size.
-        fields["even"] = one.copies > 1 and roles.framework(spec) == "torch"
+        fields["even"] = one.copies + fields.get("more", 0) > 1 and roles.framework(spec) == "torch"
     else:
         fields["groups"] = [Group(p.copies, p.resources, p.per_node, p.node) for p in parts]
     needs = {

@@ -162,7 +162,8 @@ def of_gang(job: Job, holding: Holding, now: float, position: int | None = None)
     """
     spec, slots, attempt = job.spec, holding.slots, job.attempts[-1]
     framework, common = _framework(spec), _common(spec)
-    parts = roles.by_rank(spec, attempt.resolved)
+    common["time_limit"] = job.time_limit
+    parts = roles.by_rank(spec, attempt.resolved)[: len(slots)]
     number, stem, task = attempt.number, str(attempt.number), None
     if job.array is not None and position is not None:
         number, stem = _attempt(job.array, position), f"t{position}"
@@ -181,7 +182,7 @@ def of_gang(job: Job, holding: Holding, now: float, position: int | None = None)
     for slot in slots if framework.sees_local_devices else ():
         on_node.setdefault(slot.node, {}).update({(one.type, one.id): one for one in slot.devices})
     processes, size = [], len(msgspec.json.encode((spec.sealed_env, shared)))
-    several = len(slots) > 1 and not spec.is_solo
+    several = (len(slots) > 1 or bool(spec.min_replicas)) and not spec.is_solo
     for rank, slot, part in zip(gang.ranks, slots, parts, strict=True):
         env, defaults = framework.own(rank, shared)
         env |= {

@@ -62,6 +62,11 @@ class JobNews(JobHistory):
         if job := self.state.jobs.get(fact.subject):
             job.waited = data.waited
 
+    @folds(allocations.AllocationResizing)
+    def _resizing(self, data: allocations.AllocationResizing, fact: Fact) -> None:
+        if holding := self._holding(data.allocation, fact):
+            holding.evicted = holding.evicted or data.reason
+
     @folds(usage.GpusIdle)
     def _idle(self, data: usage.GpusIdle, fact: Fact) -> None:
         if holding := self._holding(data.allocation, fact):

@@ -43,7 +43,7 @@ def parts(spec: SubmitJob, resolved: JobResolved | None) -> list[Part]:
 
 
 def by_rank(spec: SubmitJob, resolved: JobResolved | None) -> list[Part]:
-    """The part of each rank."""
+    """The part of each rank. An elastic gang may have only the first few."""
     return [part for part in parts(spec, resolved) for _ in range(part.copies)]
 
 

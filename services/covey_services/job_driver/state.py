@@ -9,6 +9,7 @@ from covey_schemas.jobs import PREEMPTED, Failure, JobResolved, JobState, Submit
 from covey_schemas.processes import Exit
 from covey_schemas.quotas import Quotas
 from covey_schemas.resources import Slot
+from covey_schemas.units import Duration, seconds
 from covey_services.kernel.roster import Member
 
 ATTEMPTS_SHOWN = 20
@@ -103,11 +104,17 @@ class Attempt(Struct, omit_defaults=True):
     """What `started` lacks to be on the steady clock."""
     stopping: Reason | None = None
     requeued: bool = False
+    used: float = 0
+    """The seconds of its time limit that went before a change of size."""
     reason: Reason | None = None
     failure: Failure | None = None
 
     run: Run | None = None
     """Once all its processes have ended."""
+
+    def ran(self, now: float) -> float:
+        """The seconds since its start, on the steady clock."""
+        return max(0, now - self.started.timestamp() - self.skew) if self.started else 0
 
 
 class Retry(Struct, frozen=True, gc=False):
@@ -207,6 +214,7 @@ class Job(Struct, omit_defaults=True):
     preemptions: int = 0
     last_preemption: Reason | None = None
     """These two follow a gang's attempts, which the driver ends, or else an array's tasks."""
+    resizes: int = 0
     held_by_another: bool = False
     owed: list[Owed] = []
     """The changes that are logged, and that other services are yet to be told of."""
@@ -224,6 +232,12 @@ class Job(Struct, omit_defaults=True):
     def owner(self) -> str | None:
         """Its user, if that is verified."""
         return self.spec.user if self.verified else None
+
+    @property
+    def time_limit(self) -> Duration | None:
+        """That of its latest attempt."""
+        limit, used = self.spec.time_limit, self.attempts[-1].used
+        return max(0.001, round(seconds(limit) - used, 3)) if limit is not None and used else limit
 
     @property
     def is_whole(self) -> bool:

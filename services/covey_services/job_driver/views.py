@@ -86,10 +86,16 @@ def view(
         nodes=nodes_of(job),
         gpus=_gpus(job, parts),
         deadline=_deadline(job),
+        resizes=job.resizes,
         processes=processes,
         array=task_views.summary(job, job.array, task) if job.array else None,
         earlier=[
-            AttemptView(attempt.number, attempt.reason, attempt.failure)
+            AttemptView(
+                attempt.number,
+                attempt.reason,
+                attempt.failure,
+                len(attempt.run.processes) if attempt.run else 0,
+            )
             for attempt in job.attempts[-ATTEMPTS_SHOWN - 1 : -1]
             if attempt.reason is not None
         ],
@@ -133,7 +139,7 @@ def _gpus(job: Job, parts: list[roles.Part]) -> float:
 
 
 def _deadline(job: Job) -> datetime | None:
-    started, limit = job.attempts[-1].started, job.spec.time_limit
+    started, limit = job.attempts[-1].started, job.time_limit
     if job.outcome or job.array or started is None or limit is None:
         return None
     return started + timedelta(seconds=seconds(limit))

@@ -194,6 +194,8 @@ class ProcessManager(ProcessHistory):
     def _stop(self, data: StopProcesses, request: Request, now: float) -> Decisions:
         if request.ticket in self.state.stops:
             return
+        if data.hasty and request.job is None:
+            raise Rejected(Code.FORBIDDEN, "only the job driver sets hasty.")
         subject = request.job or request.id
         if live := [process for process in self._named(data.processes, request) if process.live]:
             yield Emit(subject, ProcessesStopping(data.processes, request.ticket, data.clear))
@@ -226,12 +228,19 @@ class ProcessManager(ProcessHistory):
                 )
         yield Answer(request.ticket, request.id, ProcessesCleared(self._statuses(data.processes)))
 
+    def _is_spare(self, node: str) -> bool:
+        """Whether all that a node runs is being stopped in haste, so that its loss harms nobody."""
+        stops = (stop.command for stop in self.state.stops.values() if stop.command.hasty)
+        hasty = {name for stop in stops for name in stop.processes.get(node, ())}
+        own = {one.id for one in self.live.get(node, {}).values() if not one.is_beside}
+        return bool(own) and own <= hasty
+
     def reconcile(self, now: float) -> Decisions:
         nodes = self.state.nodes
         if self.fences_changed:
             self.fences_changed = False
             yield from self._evict()
-        for name in self._liveness.silent():
+        for name in self._liveness.silent(self._is_spare):
             if name not in self.changed_nodes and not (node := nodes[name]).gone:
                 yield Emit(name, NodeLost(name, node.join), node.join)
         while self.changed_nodes:

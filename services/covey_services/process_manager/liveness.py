@@ -3,8 +3,10 @@
 Its beats take the same road as the nodes'. When the broker delivers none, no node is blamed.
 """
 
+from collections.abc import Callable
+
 from covey_schemas.nodes import Heartbeat
-from covey_schemas.timing import MISSED_BEATS
+from covey_schemas.timing import MISSED_BEATS, MISSED_IN_HASTE
 
 OWN_BEAT = "~"
 """The process manager's name in its own heartbeats. No node can have it."""
@@ -32,9 +34,14 @@ class Liveness:
         self._heard.pop(node, None)
         self.beats.pop(node, None)
 
-    def silent(self) -> list[str]:
-        """The nodes that have now been silent for too long."""
+    def silent(self, is_spare: Callable[[str], bool]) -> list[str]:
+        """The nodes that have now been silent for too long, which is sooner if they are spare."""
         if self._checked == self._ticks:
             return []
         self._checked = self._ticks
-        return [node for node, tick in self._heard.items() if self._ticks - tick > MISSED_BEATS]
+        return [
+            node
+            for node, tick in self._heard.items()
+            if (missed := self._ticks - tick) > MISSED_IN_HASTE
+            if missed > MISSED_BEATS or is_spare(node)
+        ]

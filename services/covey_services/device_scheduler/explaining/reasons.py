@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from covey_schemas.base import Reason
 from covey_schemas.errors import Code
-from covey_schemas.jobs import PREEMPTED
+from covey_schemas.jobs import PREEMPTED, RESIZED
 from covey_schemas.units import plural
 from covey_services.device_scheduler.explaining.needs import (
     describe,
@@ -16,6 +16,7 @@ from covey_services.device_scheduler.placement.shapes import Shape
 from covey_services.device_scheduler.queue.order import Turn
 from covey_services.device_scheduler.queue.preemption import Ground
 from covey_services.device_scheduler.queue.reservation import Reservation
+from covey_services.device_scheduler.queue.resizing import Change
 from covey_services.device_scheduler.queue.standing import Excess, Standing
 from covey_services.device_scheduler.queue.waiting import Subqueue
 from covey_services.device_scheduler.queue.walk import Walk
@@ -25,6 +26,7 @@ _GROUNDS: dict[Ground, str] = {
     "priority": "which has a higher priority",
     "guarantee": "which is within a guarantee",
     "fairness": "whose turn it is",
+    "surplus": "which waits",
 }
 
 
@@ -88,3 +90,22 @@ def beyond_quota(subqueue: Subqueue, standing: Standing) -> Reason:
 def preempted(claimant: str, user: str, ground: Ground) -> Reason:
     whose = f" of {user}" if user else ""
     return Reason(PREEMPTED, f"it was pre-empted for {claimant}{whose}, {_GROUNDS[ground]}")
+
+
+def shrunk(slots: int, claimant: str, user: str, ground: Ground) -> Reason:
+    whose = f" of {user}" if user else ""
+    return Reason(
+        RESIZED, f"it gave {plural(slots, 'slot')} to {claimant}{whose}, {_GROUNDS[ground]}"
+    )
+
+
+def resized(change: Change, fleet: Fleet) -> Reason:
+    slots = change.grant.slots
+    drained = {slot.node for slot in slots if fleet.machines[slot.node].closed == "draining"}
+    why = {
+        "room": "there is room",
+        "quota": "a quota allows no more",
+        "drain": f"{some(drained)} {'is' if len(drained) == 1 else 'are'} drained",
+    }
+    sizes = f"from {len(slots)} to {plural(change.size, 'process')}"
+    return Reason(RESIZED, f"it goes {sizes}, since {why[change.ground]}")

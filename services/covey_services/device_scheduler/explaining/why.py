@@ -17,6 +17,7 @@ from covey_services.device_scheduler.queue.board import Board
 from covey_services.device_scheduler.queue.grants import Grant
 from covey_services.device_scheduler.queue.order import Tier, Turn
 from covey_services.device_scheduler.queue.reservation import Reserved
+from covey_services.device_scheduler.queue.resizing import Resizing
 from covey_services.device_scheduler.queue.standing import Excess
 from covey_services.device_scheduler.queue.waiting import CLAIMING, Subqueue
 from covey_services.device_scheduler.queue.walk import Walk
@@ -32,7 +33,8 @@ def explain(board: Board, allocation: Allocation, history: AllocationHistory) ->
     shape = history.shapes[name]
     need = needs.describe(shape)
     if allocation.slots is not None:
-        return Explanation(name, None, need)
+        gang = board.grants.elastic.get(name)
+        return Explanation(name, None, need, size=_size(board, gang) if gang else None)
     subqueue = board.queue.subqueues[entry(allocation, shape)[0]]
     if subqueue.verdict == Code.NO_FIT:
         problem, remedy = misfits.no_fit(shape_of(allocation.request), fleet)
@@ -42,10 +44,28 @@ def explain(board: Board, allocation: Allocation, history: AllocationHistory) ->
         reason = reasons.beyond_quota(subqueue, board.standing)
         return Explanation(name, reason, need, quota=reasons.quota(beyond))
     found = _queued(board, name, subqueue, history)
+    if more := allocation.request.more:
+        size = f"It waits for its least size, and takes up to {more} more if they are free."
+        found = structs.replace(found, size=size)
     if (until := allocation.avoiding_until) is not None:
         remedy = f"In {format_duration(max(0, until - board.now))} it will take any node."
         return structs.replace(found, remedy=remedy)
     return found
+
+
+def _size(board: Board, gang: Grant) -> str:
+    has = f"It has {len(gang.slots)} of {gang.least} to {gang.most} processes"
+    if gang.resizing or gang.preempted:
+        return f"{has}, and is stopping."
+    if len(gang.slots) == gang.most:
+        return f"{has}."
+    resizing, step = Resizing(board), gang.shape.groups[-1].per_node or 1
+    if len(slots := resizing.successor(gang) or []) > len(gang.slots):
+        pause = format_duration(max(0, resizing.ripe(gang) - board.now))
+        return f"{has}, and grows to {len(slots)} in {pause}, after its pause between changes."
+    if excess := resizing.excess(gang, gang.slots + gang.slots[-step:], promised=True):
+        return f"{has}, and {reasons.quota(excess)} allows no more."
+    return f"{has}, and grows when there is room that is not held for a waiting job."
 
 
 def _queued(board: Board, name: str, subqueue: Subqueue, history: AllocationHistory) -> Explanation:

@@ -104,6 +104,8 @@ _NO_PART_OF_A_SHAPE = {
     "preemptible",
     "parent",
     "waited",
+    "more",
+    "resizes",
 }
 _FIELDS = attrgetter(
     *(f for f in RequestAllocation.__struct_fields__ if f not in _NO_PART_OF_A_SHAPE)
@@ -164,6 +166,17 @@ def _normalise(request: RequestAllocation) -> Shape:
 def avoiding(shape: Shape) -> Shape:
     """The same shape, while it waits for other nodes than those that it avoids."""
     return shape._replace(groups=tuple(g._replace(avoiding=bool(g.avoid)) for g in shape.groups))
+
+
+def slot_count(shape: Shape) -> int:
+    return sum(group.copies for group in shape.groups)
+
+
+def sized(shape: Shape, slots: int) -> Shape:
+    """The same shape with so many slots in all. Its last group makes the difference."""
+    *fixed, last = shape.groups
+    copies = last.copies + slots - slot_count(shape)
+    return shape._replace(groups=(*fixed, last._replace(copies=copies)))
 
 
 def _group_of(given: Group, whole: SlotGroup) -> SlotGroup:

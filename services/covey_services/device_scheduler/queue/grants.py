@@ -3,13 +3,13 @@
 import math
 from collections.abc import Container, Iterable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from covey_schemas.resources import Slot
 from covey_services.device_scheduler.placement.fleet import Fleet, Machine
 from covey_services.device_scheduler.placement.placer import sizes_by_slot
-from covey_services.device_scheduler.placement.shapes import Free, Shape, SlotSize
-from covey_services.device_scheduler.queue.amounts import Amounts
+from covey_services.device_scheduler.placement.shapes import Free, Shape, SlotSize, sized
+from covey_services.device_scheduler.queue.amounts import Amounts, granted
 
 Timeline = list[tuple[float, Free]]
 """What a node has free from each time on. The first time is 0, and the last is infinite."""
@@ -35,6 +35,31 @@ class Grant:
     displaced: Container[str] = ()
     """The users who were pre-empted for it."""
     is_child: bool = False
+    least: int = 0
+    most: int = 0
+    """If it is elastic, the range of its number of slots."""
+    resizes: int = 0
+    resizing: bool = False
+    ceded: Container[int] = ()
+    places: range = range(0)
+    """For a part of an elastic grant: which of its slots these are."""
+
+    def parts(self) -> list["Grant"]:
+        """An elastic grant's least size, and then its surplus in the steps by which it shrinks."""
+        last = self.shape.groups[-1]
+        step = last.per_node or 1
+        shape = self.shape._replace(groups=(last._replace(copies=step),))
+        starts = range(self.least, len(self.slots), step)
+        surplus = (self._part(shape, range(start, start + step)) for start in starts)
+        return [self._part(sized(self.shape, self.least), range(self.least)), *surplus]
+
+    def _part(self, shape: Shape, places: range) -> "Grant":
+        slots = self.slots[places.start : places.stop]
+        held = granted(shape, slots)._replace(jobs=0)
+        leaves = self.preempted or places.start in self.ceded
+        return replace(
+            self, shape=shape, slots=slots, amounts=held, preempted=leaves, places=places
+        )
 
     @property
     def end(self) -> float:
@@ -57,19 +82,36 @@ class Grants:
         self.all: dict[str, Grant] = {}
         self.preemptible: dict[str, Grant] = {}
         self.leaving: dict[str, Grant] = {}
-        """Those that are pre-empted, and have yet to stop."""
+        """Those that are pre-empted, and parts that are ceded, which have yet to stop."""
+        self.elastic: dict[str, Grant] = {}
+        self.surplus: dict[str, Grant] = {}
+        """The parts that elastic grants could give up."""
         self._timelines: dict[str, Timeline] = {}
+
+    @property
+    def may_yield(self) -> bool:
+        """Whether anything could be stopped for a waiter."""
+        return bool(self.preemptible or self.surplus)
 
     def add(self, grant: Grant) -> None:
         self.all[grant.allocation] = grant
-        if grant.preemptible:
+        if grant.preemptible and (grant.preempted or not grant.ceded):
             (self.leaving if grant.preempted else self.preemptible)[grant.allocation] = grant
+        if grant.most:
+            self.elastic[grant.allocation] = grant
+            for part in () if grant.preempted else grant.parts()[1:]:
+                (self.leaving if part.preempted else self.surplus)[
+                    _key(grant, part.places.start)
+                ] = part
         self._fleet.hold(grant.allocation, sizes_by_slot(grant.shape), grant.slots, 1)
 
     def remove(self, name: str) -> Grant:
         grant = self.all.pop(name)
         self.preemptible.pop(name, None)
         self.leaving.pop(name, None)
+        for place in range(grant.least, len(grant.slots)) if self.elastic.pop(name, None) else ():
+            self.surplus.pop(_key(grant, place), None)
+            self.leaving.pop(_key(grant, place), None)
         self._fleet.hold(name, sizes_by_slot(grant.shape), grant.slots, -1)
         return grant
 
@@ -83,11 +125,14 @@ class Grants:
         if known is not None and known[0][1] is machine.free:
             return known
         timeline = self._timelines[machine.name] = [(0, machine.free)]
-        ending = [one for name in machine.holders if (one := self.all[name]).end < math.inf]
+        holders = map(self.all.__getitem__, machine.holders)
+        parts = (part for one in holders for part in (one.parts() if one.ceded else [one]))
+        ending = [one for one in parts if one.end < math.inf]
         future = scratch(machine)
         for grant in sorted(ending, key=lambda grant: grant.end):
-            give_back(future, grant.by_node()[machine.name])
-            timeline.append((grant.end, future.left()))
+            if here := grant.by_node().get(machine.name):
+                give_back(future, here)
+                timeline.append((grant.end, future.left()))
         timeline.append((math.inf, machine.total))
         return timeline
 
@@ -100,6 +145,10 @@ class Grants:
         for grant in earlier:
             give_back(future, grant.by_node()[machine.name])
         return future.left()
+
+
+def _key(grant: Grant, place: int) -> str:
+    return f"{grant.allocation}/{place}"
 
 
 def scratch(machine: Machine) -> Machine:

@@ -22,7 +22,7 @@ _MOST_TRIALS = 32
 """For so many waiters in each walk are victims looked for."""
 _MOST_LEAVING = 256
 
-Ground = Literal["priority", "guarantee", "fairness"]
+Ground = Literal["priority", "guarantee", "fairness", "surplus"]
 
 
 class Victim(NamedTuple):
@@ -42,29 +42,60 @@ class Preemption:
     def victims(self, turn: Turn) -> list[Victim]:
         """None if they would not suffice, or if those that are already stopping do."""
         grants, subqueue = self._board.grants, turn.subqueue
-        if not grants.preemptible or len(grants.leaving) >= _MOST_LEAVING:
+        if not grants.may_yield or len(grants.leaving) >= _MOST_LEAVING:
             return []
         alike = subqueue.user, subqueue.shape.groups, subqueue.kind.resumes
         if self._trials >= _MOST_TRIALS or alike in self._hopeless:
             return []
-        if not (allowed := {one.grant: one for one in self._allowed(turn)}):
+        lent = _Lent(self._board)
+        surplus = list(self._surplus(turn, lent))
+        whole = list(self._allowed(turn, lent))
+        if not (surplus or whole):
             self._hopeless.add(alike)
             return []
         self._trials += 1
-        trial = _Trial(self._board, subqueue.shape, self._walk.reserved(turn))
-        if trial.suffices():
-            return []
-        if not (chosen := trial.fewest(list(allowed))):
-            self._hopeless.add(alike)
-        return [allowed[grant] for grant in chosen]
+        # A gang that shrinks loses less than a job that queues again.
+        stopped = {one.grant.allocation for one in whole}
+        both = [*(one for one in surplus if one.grant.allocation not in stopped), *whole]
+        for victims in filter(None, (surplus, whole and both)):
+            trial = _Trial(self._board, subqueue.shape, self._walk.reserved(turn))
+            if trial.suffices():
+                return []
+            allowed = {one.grant: one for one in victims}
+            if chosen := trial.fewest(list(allowed)):
+                return [allowed[grant] for grant in chosen]
+        self._hopeless.add(alike)
+        return []
 
-    def _allowed(self, turn: Turn) -> Iterator[Victim]:
+    def _surplus(self, turn: Turn, lent: "_Lent") -> Iterator[Victim]:
+        """What elastic gangs hold beyond their least size, the last ranks first."""
+        board, user, burden = self._board, turn.subqueue.user, self._board.standing.burden
+        parents = {one.allocation for one in board.ancestors(turn.subqueue.kind.parent)}
+        parts = board.grants.surplus.values()
+        for part in sorted(parts, key=lambda one: (-one.since, one.allocation, -one.places.start)):
+            ground: Ground = "surplus"
+            if part.priority < turn.waiter.priority:
+                ground = "priority"
+            elif turn.tier is Tier.GUARANTEED and part.amounts.gpus and part.user != user:
+                ground = "guarantee"
+            elif part.priority > turn.waiter.priority or (
+                board.fair
+                and turn.tier is not Tier.OVERDUE
+                and burden(user, board.now) > LIGHTER_BY * burden(part.user, board.now)
+            ):
+                continue
+            ripe = part.since + min(board.config.resize_after, board.config.preempt_after)
+            if board.now < ripe:
+                self._walk.wake = min(self._walk.wake, ripe)
+            elif part.allocation not in parents and (part.user == user or lent.take(part)):
+                yield Victim(part, ground)
+
+    def _allowed(self, turn: Turn, lent: "_Lent") -> Iterator[Victim]:
         board, user = self._board, turn.subqueue.user
         if self._youngest_first is None:
             grants = board.grants.preemptible.values()
             self._youngest_first = sorted(grants, key=lambda one: (-one.since, one.allocation))
         ancestors = board.ancestors(turn.subqueue.kind.parent)
-        lent = _Lent(board)
         yields: dict[str, bool] = {}
         for grant in self._youngest_first:
             ripe = grant.since + board.config.preempt_after
@@ -206,5 +237,5 @@ class _Trial:
         return [usable(one, room(free, one.size)) * machine.admits(one) for one in groups]
 
 
-def _oldest(grant: Grant) -> float:
-    return grant.since
+def _oldest(grant: Grant) -> tuple[float, int]:
+    return grant.since, grant.places.start

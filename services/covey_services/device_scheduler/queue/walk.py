@@ -7,6 +7,7 @@ from covey_schemas.allocations import AllocationGranted
 from covey_schemas.quotas import Quota
 from covey_schemas.resources import Slot
 from covey_services.device_scheduler.placement.shapes import Shape, SlotGroup
+from covey_services.device_scheduler.queue.amounts import Amounts
 from covey_services.device_scheduler.queue.board import Board
 from covey_services.device_scheduler.queue.order import Tier, Turn
 from covey_services.device_scheduler.queue.reservation import Reservation, Reserved, reserve
@@ -44,14 +45,15 @@ class Walk:
         self._room: dict[tuple[SlotGroup, ...], bool] = {}
         self._failed: set[tuple[object, ...]] = set()
 
-    def excess(self, turn: Turn) -> Excess | None:
-        """The quota that stops a waiter."""
+    def excess(self, turn: Turn, need: Amounts | None = None) -> Excess | None:
+        """The quota that stops a waiter, or that would if it had another `need`."""
         subqueue, standing = turn.subqueue, self.board.standing
         if not standing.has_quotas:
             return None
-        return standing.excess(subqueue.user, subqueue.need, self._promises(turn))
+        return standing.excess(subqueue.user, need or subqueue.need, self.promises(turn))
 
-    def _promises(self, turn: Turn) -> Promises:
+    def promises(self, turn: Turn) -> Promises:
+        """The parts of quotas that are kept for those ahead of a waiter."""
         return [
             (quota, ahead.subqueue.need)
             for ahead, only in self._ahead_of(turn)
@@ -78,11 +80,11 @@ class Walk:
             known = self._room[groups] = self.board.placer.has_room(subqueue.shape)
         return known
 
-    def grant(self, turn: Turn) -> AllocationGranted | None:
-        """Slots for a waiter, where they cannot delay those for whom room is kept."""
-        if not self.has_room(turn.subqueue):
+    def grant(self, turn: Turn, shape: Shape | None = None) -> AllocationGranted | None:
+        """Slots for a waiter, or of another `shape`, that delay none for whom room is kept."""
+        if shape is None and not self.has_room(turn.subqueue):
             return None
-        shape, kept = turn.subqueue.shape, self._kept(turn)
+        shape, kept = shape or turn.subqueue.shape, self._kept(turn)
         slots = self._place(shape, kept)
         backfilled = slots is None
         if backfilled and shape.seconds is not None:

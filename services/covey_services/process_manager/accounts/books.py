@@ -107,7 +107,9 @@ class Books(Struct):
         """Start to charge for an allocation. Return it, unless it is unknown or charged already."""
         if (hold := self.holds.get(name)) is None or hold.parts:
             return None
-        cores = (cpus for count, cpus in hold.cores for _ in range(count))
+        cores = [cpus for count, cpus in hold.cores for _ in range(count)]
+        # An elastic gang's further slots are like its last.
+        cores += cores[-1:] * (len(slots) - len(cores))
         for slot, cpus in zip(slots, cores, strict=True):
             if (part := hold.parts.get(slot.node)) is None:
                 part = hold.parts[slot.node] = Part(self._account(NODE, slot.node))
