@@ -41,7 +41,8 @@ def test_a_signal_and_a_warning_reach_the_program_and_not_its_shell_or_workers(c
     job = listening(client, time_limit="2h", warn="USR2@1h")
     cluster.covey("signal", job.id, "sigusr1")
     wait_for(lambda: "signal" in output(job))
-    assert "time limit of 1h" in cluster.covey("update", job.id, "--time-limit", "1h").stderr
+    said = cluster.covey("update", job.id, "--time-limit", "1h").stderr
+    assert "time limit of 1h" in said and "USR2@1h is therefore due at once" in said
     assert job.wait(60).state == "succeeded"
     assert output(job) == ["ready", "signal", "worker lives", "shell lives"]
 

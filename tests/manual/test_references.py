@@ -94,9 +94,9 @@ def test_inline_commands_parse(page):
             check_synopsis(span)
 
 
-@pytest.mark.parametrize("text", ["covey jobz", "covey logs JOB --tial N", "covey run -n two"])
+@pytest.mark.parametrize("text", ["covey jobz", "covey logs JOB --tial N", "covey run --ports two"])
 def test_a_wrong_inline_command_is_noticed(text):
-    with pytest.raises(Exception, match=r"no command|No such option|not a valid"):
+    with pytest.raises(Exception, match=r"no command|No such option|not a whole number"):
         check_synopsis(text)
 
 

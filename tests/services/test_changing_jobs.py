@@ -312,10 +312,3 @@ def test_a_rank_that_fails_takes_down_its_task_and_no_other(story):
     assert (view.exit_code, view.failure.task, view.failure.rank) == (3, 1, 1)
     assert (view.array.succeeded, view.array.failed) == (1, 1)
     assert "rank 1 of task 1 on a exited with code 3" in view.reason.message
-
-
-def test_a_new_limit_leaves_time_before_the_warning(story):
-    join(story)
-    job = running(story, time_limit="10m", warn="USR1@5m")
-    assert "warned 5m" in story.refusal("job.update", job=job, time_limit="2m").message
-    assert story.job(job).spec["time_limit"] == 600

@@ -23,6 +23,7 @@ from covey.client import reruns
 from covey.client.cluster import AsyncCluster, AsyncJob
 from covey.client.finding import for_each, on_job
 from covey_schemas.errors import Code, Rejected, UsageError
+from covey_schemas.processes import read_warning
 from covey_schemas.units import format_duration, seconds
 
 _TOO_EARLY_OR_LATE = (Code.ENDED, Code.IN_USE, Code.NOT_RUNNING, Code.FORGOTTEN)
@@ -64,8 +65,11 @@ def update(
         await handle.update(**changes)
         if time_limit is not None:
             remark_on_time_limit(time_limit.lstrip("+"))
-            limit = seconds((await handle.view()).spec["time_limit"])
+            spec = (await handle.view()).spec
+            limit = seconds(spec["time_limit"])
             remark(f"job {handle.id} now has a time limit of {format_duration(limit)}")
+            if spec["warn"] and limit <= read_warning(spec["warn"])[1]:
+                remark(f"its warning {spec['warn']} is therefore due at once")
 
     _change([job], act)
 

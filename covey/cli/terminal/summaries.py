@@ -66,10 +66,10 @@ def describe_why(why: Why) -> list[str]:
         for names in (why.ahead, why.holders)
     )
     rows = [
-        ("state", why.state == "waiting" and state),
         ("need", why.need),
         ("tasks", why.tasks_waiting and f"{tasks} waiting, and each queues for itself"),
         *(("nodes", f"{_some(one.nodes, one.count)}: {one.problem}") for one in why.groups),
+        ("state", why.state == "waiting" and state),
         ("quota", why.quota),
         ("place", why.place and f"{why.place:,}. {why.rule}"),
         ("ahead", ahead and f"{why.ahead_count} waiting: {_some(ahead, why.ahead_count)}"),

@@ -6,7 +6,6 @@ from covey_schemas import capabilities, job_changes, jobs
 from covey_schemas.envelopes import Request
 from covey_schemas.errors import Code, Rejected
 from covey_schemas.job_changes import HoldJob, ReleaseJob, RequeueJob, SignalJob, UpdateJob
-from covey_schemas.processes import read_warning
 from covey_schemas.rights import Owned
 from covey_schemas.senders import Role
 from covey_schemas.units import MOST_SECONDS, format_duration, seconds, signal_number
@@ -137,12 +136,6 @@ class JobChanges(JobNews):
             message = f"time_limit: job {job.id} has no limit to add to. Leave out the `+`."
             raise Rejected(Code.INVALID, message)
         limit = min(limit + (old or 0) * added, MOST_SECONDS)
-        if job.spec.warn and limit <= (before := read_warning(job.spec.warn)[1]):
-            raise Rejected(
-                Code.INVALID,
-                f"time_limit: job {job.id} is warned {format_duration(before)} before its limit, "
-                "so give a longer one. To have it wrap up now, use `covey signal`.",
-            )
         self._check_nodes(
             by_node((r, at) for r in job.runs.values() for at in r.live()), "change it"
         )
