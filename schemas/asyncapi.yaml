@@ -5687,6 +5687,7 @@ components:
             items: {type: string}
         request: {type: string}
         clear: {type: boolean, default: false}
+        hasty: {type: boolean, default: false}
       required: [processes, request]
     ProcessesStopped:
       title: ProcessesStopped

@@ -254,6 +254,7 @@ class ProcessesStopping(Event, frozen=True):
     processes: dict[str, list[str]]
     request: str
     clear: bool = False
+    hasty: bool = False
 
 
 class ProcessesStopped(Event, frozen=True):

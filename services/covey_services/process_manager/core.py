@@ -198,7 +198,9 @@ class ProcessManager(ProcessHistory):
             raise Rejected(Code.FORBIDDEN, "only the job driver sets hasty.")
         subject = request.job or request.id
         if live := [process for process in self._named(data.processes, request) if process.live]:
-            yield Emit(subject, ProcessesStopping(data.processes, request.ticket, data.clear))
+            yield Emit(
+                subject, ProcessesStopping(data.processes, request.ticket, data.clear, data.hasty)
+            )
             yield from _halts(live)
         else:
             yield Answer(request.ticket, subject, ProcessesStopped(self._statuses(data.processes)))

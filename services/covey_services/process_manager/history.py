@@ -239,7 +239,9 @@ class ProcessHistory(Core):
     def _stopping(self, data: processes.ProcessesStopping, fact: Fact) -> None:
         for process in self.among(data.processes):
             process.stopping = True
-        stop = Stop(processes.StopProcesses(data.processes, data.clear), fact.subject)
+        stop = Stop(
+            processes.StopProcesses(data.processes, data.clear, hasty=data.hasty), fact.subject
+        )
         self.state.stops[data.request] = stop
         self._index_stop(data.request, stop)
         self.changed_stops[data.request] = None

@@ -29,12 +29,21 @@ _FORECAST_DEPTH = 500
 
 def explain(board: Board, allocation: Allocation, history: AllocationHistory) -> Explanation:
     """The queue must have been judged."""
+    found = _explain(board, allocation, history)
+    if gang := board.grants.elastic.get(allocation.request.allocation):
+        return structs.replace(found, size=_size(board, gang))
+    if more := allocation.request.more:
+        size = f"It waits for its least size, and takes up to {more} more if they are free."
+        return structs.replace(found, size=size)
+    return found
+
+
+def _explain(board: Board, allocation: Allocation, history: AllocationHistory) -> Explanation:
     name, fleet = allocation.request.allocation, board.placer.fleet
     shape = history.shapes[name]
     need = needs.describe(shape)
     if allocation.slots is not None:
-        gang = board.grants.elastic.get(name)
-        return Explanation(name, None, need, size=_size(board, gang) if gang else None)
+        return Explanation(name, None, need)
     subqueue = board.queue.subqueues[entry(allocation, shape)[0]]
     if subqueue.verdict == Code.NO_FIT:
         problem, remedy = misfits.no_fit(shape_of(allocation.request), fleet)
@@ -44,9 +53,6 @@ def explain(board: Board, allocation: Allocation, history: AllocationHistory) ->
         reason = reasons.beyond_quota(subqueue, board.standing)
         return Explanation(name, reason, need, quota=reasons.quota(beyond))
     found = _queued(board, name, subqueue, history)
-    if more := allocation.request.more:
-        size = f"It waits for its least size, and takes up to {more} more if they are free."
-        found = structs.replace(found, size=size)
     if (until := allocation.avoiding_until) is not None:
         remedy = f"In {format_duration(max(0, until - board.now))} it will take any node."
         return structs.replace(found, remedy=remedy)

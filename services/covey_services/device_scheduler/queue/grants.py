@@ -1,7 +1,7 @@
 """What is granted, and when each node gets room back, as far as time limits tell."""
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -40,7 +40,7 @@ class Grant:
     """If it is elastic, the range of its number of slots."""
     resizes: int = 0
     resizing: bool = False
-    ceded: Container[int] = ()
+    ceded: Collection[int] = ()
     places: range = range(0)
     """For a part of an elastic grant: which of its slots these are."""
 

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from covey_schemas.allocations import AllocationGranted
 from covey_schemas.resources import Slot
+from covey_services.device_scheduler.placement.placer import sizes_by_slot
 from covey_services.device_scheduler.placement.shapes import Shape, SlotGroup, sized, slot_count
 from covey_services.device_scheduler.queue import amounts, order
 from covey_services.device_scheduler.queue.board import Board
@@ -92,18 +93,24 @@ class Resizing:
 
     def successor(self, grant: Grant) -> list[Slot] | None:
         """What a gang keeps, and as much more as it can have. None if that is too little."""
-        kept = self._kept(grant)
-        have, step = sum(map(len, kept)), _step(grant.shape)
-        # The sizes at which its last group loses nothing more, and the others are whole.
-        whole = len(grant.slots) - grant.shape.groups[-1].copies + len(kept[-1])
-        sizes = range(grant.least, grant.most + 1, step)
+        kept, fleet = self._kept(grant), self._board.placer.fleet
+        slots = self._around(grant, kept)
+        if slots or len(kept) == 1:
+            return slots
+        # Another role may need the place of some of the last one's slots.
+        fleet.hold(grant.allocation, sizes := sizes_by_slot(grant.shape), grant.slots, -1)
+        try:
+            return Resizing(self._board)._around(grant, [[] for _ in kept])
+        finally:
+            fleet.hold(grant.allocation, sizes, grant.slots, 1)
 
+    def _around(self, grant: Grant, kept: list[list[Slot]]) -> list[Slot] | None:
         def of(size: int) -> list[Slot] | None:
             slots = self._completed(grant, kept, sized(grant.shape, size))
-            is_more = size > max(have, whole)
+            is_more = size > len(grant.slots) - len(grant.ceded)
             return slots if slots and not self.excess(grant, slots, is_more) else None
 
-        return _largest(sizes, of)
+        return _largest(range(grant.least, grant.most + 1, _step(grant.shape)), of)
 
     def excess(self, grant: Grant, slots: list[Slot], promised: bool = False) -> Excess | None:
         """The quota that it would pass with these slots in place of its own."""
