@@ -5,11 +5,8 @@ import signal
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import typer
-
 from covey import access
 from covey.cli.terminal.progress import progress
-from covey.cli.terminal.summaries import describe_detach
 from covey.cli.terminal.text import remark
 from covey.client.cluster import AsyncCluster
 
@@ -42,6 +39,8 @@ def detachable(job: str | list[str], body: Callable[[AsyncCluster], Awaitable[T]
     try:
         return connected(body)
     except KeyboardInterrupt:
+        from covey.cli.terminal.summaries import describe_detach
+
         first, *others = [job] if isinstance(job, str) else job
         remark("detached; no job is cancelled." if others else describe_detach(first))
-        raise typer.Exit(128 + signal.SIGINT) from None
+        raise SystemExit(128 + signal.SIGINT) from None

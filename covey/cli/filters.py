@@ -3,16 +3,14 @@
 from dataclasses import astuple, dataclass
 from typing import Annotated, Any
 
-import typer
-
-from covey.cli.parameters import complete_node, switch
+from covey.cli.parameters import complete_node, spelled, switch
 from covey.client.finding import JobFilters, own_user
 from covey.client.link import Link
 from covey_schemas.errors import UsageError
 
 
 def _filter(name: str, metavar: str, text: str, **settings: Any) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, **settings)
+    return spelled(name, metavar=metavar, help=text, **settings)
 
 
 Mine = Annotated[bool, switch("--mine", "Only your own jobs.")]

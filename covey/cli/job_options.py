@@ -6,10 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from covey.cli.directives import remark_on_directives
-from covey.cli.parameters import Choices, complete_job, complete_node, remark_on_time_limit
+from covey.cli.parameters import (
+    Choices,
+    argument,
+    complete_job,
+    complete_node,
+    remark_on_time_limit,
+    spelled,
+)
 from covey.cli.terminal.text import remark
 from covey.client.submission import describe_job
 from covey_schemas.errors import UsageError
@@ -32,7 +37,7 @@ class Flag:
     def parameter(self, name: str) -> inspect.Parameter:
         spellings = self.usage.split()
         metavar = None if self.kind is bool else spellings.pop()
-        option = typer.Option(
+        option = spelled(
             *spellings,
             metavar=metavar,
             help=self.help,
@@ -205,11 +210,11 @@ def with_job_options(act: Callable[[SubmitJob], None]) -> Callable[..., None]:
     def command(
         command: Annotated[
             list[str] | None,
-            typer.Argument(metavar="COMMAND", help="The program and its arguments."),
+            argument(metavar="COMMAND", help="The program and its arguments."),
         ] = None,
         file: Annotated[
             Path | None,
-            typer.Option("-f", "--file", metavar="FILE", help="A TOML job file. Options win."),
+            spelled("-f", "--file", metavar="FILE", help="A TOML job file. Options win."),
         ] = None,
         **flags: Any,
     ) -> None:

@@ -9,9 +9,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from covey import paths
+from covey.cli.parameters import spelled
 from covey_schemas.base import NAME_RULE, check, is_name
 from covey_schemas.errors import UsageError
 from covey_schemas.units import mebibytes
@@ -23,7 +22,7 @@ _MOST_CPUS = 1_000_000
 
 
 def _flag(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Node options")
+    return spelled(f"--{name}", metavar=metavar, help=text, rich_help_panel="Node options")
 
 
 @dataclass(frozen=True)

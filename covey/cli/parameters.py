@@ -3,9 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from covey import paths
 from covey.cli.terminal.text import plain, remark, shorten
@@ -17,6 +15,27 @@ if TYPE_CHECKING:
 Choices = list[tuple[str, str]]
 
 _COMPLETION_SECONDS = 1
+
+
+class Parameter(NamedTuple):
+    """What typer is to be told of an option or an argument, without importing it."""
+
+    is_argument: bool
+    spellings: tuple[str, ...]
+    settings: dict[str, Any]
+
+    def spellings_of(self, name: str) -> tuple[str, ...]:
+        return () if self.is_argument else self.spellings or ("--" + name.replace("_", "-"),)
+
+
+def spelled(*spellings: str, **settings: Any) -> Parameter:
+    """An option, with the settings of `typer.Option`."""
+    return Parameter(False, spellings, settings)
+
+
+def argument(**settings: Any) -> Parameter:
+    """An argument, with the settings of `typer.Argument`."""
+    return Parameter(True, (), settings)
 
 
 def _complete(fetch: Callable[["AsyncCluster"], Awaitable[Choices]]) -> Choices:
@@ -51,9 +70,9 @@ def complete_node() -> Choices:
     return _complete(fetch)
 
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-_JOB = typer.Argument(metavar="JOB", help="An id or a name.", autocompletion=complete_job)
-_JOBS = typer.Argument(metavar="JOB...", help="Ids or names.", autocompletion=complete_job)
+AsJson = Annotated[bool, spelled("--json", help="Print JSON.")]
+_JOB = argument(metavar="JOB", help="An id or a name.", autocompletion=complete_job)
+_JOBS = argument(metavar="JOB...", help="Ids or names.", autocompletion=complete_job)
 JobId = Annotated[str, _JOB]
 JobIds = Annotated[list[str], _JOBS]
 AnyJobIds = Annotated[list[str] | None, _JOBS]
@@ -69,29 +88,23 @@ def remark_on_time_limit(limit: str | float | None) -> None:
         )
 
 
-def option(metavar: str, text: str, **settings: Any) -> Any:
+def option(metavar: str, text: str, **settings: Any) -> Parameter:
     """An option that takes a value, and is named as its parameter is."""
-    return typer.Option(metavar=metavar, help=text, **settings)
+    return spelled(metavar=metavar, help=text, **settings)
 
 
-def file_argument(metavar: str, text: str) -> Any:
+def file_argument(metavar: str, text: str) -> Parameter:
     """An argument that names a file."""
-    return typer.Argument(metavar=metavar, help=text, callback=expanded)
+    return argument(metavar=metavar, help=text, callback=expanded)
 
 
 def expanded(path: Path | None) -> Path | None:
     return path and paths.typed(str(path))
 
 
-def switch(name: str, text: str) -> Any:
+def switch(name: str, text: str) -> Parameter:
     """An option that takes no value."""
-    return typer.Option(name, help=text)
-
-
-def command_group(name: str, text: str) -> typer.Typer:
-    """A command that has commands of its own."""
-    settings: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
-    return typer.Typer(name=name, help=text, no_args_is_help=True, **settings)
+    return spelled(name, help=text)
 
 
 Tasks = Annotated[list[int] | None, option("N", "Only this task of an array. Repeatable.", min=0)]

@@ -1,4 +1,6 @@
-"""The asynchronous client."""
+"""The asynchronous client. What only some calls need is imported by them, for a quick start."""
+
+from __future__ import annotations
 
 import asyncio
 import math
@@ -10,15 +12,10 @@ from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from covey.client import submission, way_back
 from covey.client.finding import JobFilters, find_job, with_dependencies
 from covey.client.identity import Identity, identify
 from covey.client.link import Link
-from covey.client.output import Gap, Output
-from covey.client.submission import CommandLine, JobOptions, StrPath, SyncedJob
-from covey.client.task_output import reader_for
 from covey.client.watch import Watch
-from covey.client.why import Why, explain
 from covey_bus.caller import TIMEOUT
 from covey_schemas import job_changes, jobs, limits, senders
 from covey_schemas.allocations import Ledger, ListDevices
@@ -47,7 +44,10 @@ if TYPE_CHECKING:
     from covey.client.beside import Beside, Group, GroupOptions
     from covey.client.events import EventOptions, LoggedEvent
     from covey.client.forwarding import Forward
+    from covey.client.output import Output
+    from covey.client.submission import CommandLine, JobOptions, StrPath
     from covey.client.syncing import Meter
+    from covey.client.why import Why
     from covey.executor.pool import Executor
 
 T = TypeVar("T")
@@ -73,6 +73,8 @@ class AsyncJob:
 
     async def why(self) -> Why:
         """Why the job waits, or how it stands if it does not."""
+        from covey.client.why import explain
+
         return await explain(self.link, self.id)
 
     async def watch(self) -> Watch:
@@ -149,7 +151,7 @@ class AsyncJob:
         dependents: bool = False,
         without: Sequence[str] = (),
         **options: Unpack[JobOptions],
-    ) -> "AsyncJob":
+    ) -> AsyncJob:
         """Submit an ended job again, with any changes. Of an array, what did not succeed.
 
         With `dependents`, the jobs that depended on it follow the new one. The options that
@@ -181,6 +183,9 @@ class AsyncJob:
         follow: bool = False,
     ) -> AsyncGenerator[Output, None]:
         """The output so far, of the latest attempt or of `attempt`. `follow` reads to the end."""
+        from covey.client.output import Gap, Output
+        from covey.client.task_output import reader_for
+
         watch = await self.watch() if follow else Watch(self.link, await self.view())
         reader = reader_for(watch, rank=rank, task=task, attempt=attempt, tail=tail, follow=follow)
         async with aclosing(reader.read()) as stream:
@@ -201,7 +206,7 @@ class AsyncJob:
         env: Mapping[str, str] | None = None,
         cwd: StrPath | None = None,
         time_limit: Duration | None = None,
-    ) -> "CompletedProcess[bytes]":
+    ) -> CompletedProcess[bytes]:
         """Run a command beside one of the job's processes, and return its code and output."""
         from covey.client.beside import Beside
 
@@ -210,9 +215,7 @@ class AsyncJob:
         async with await self.start([one], env=env, time_limit=time_limit) as group:
             return await group.communicate(input.encode() if isinstance(input, str) else input)
 
-    async def start(
-        self, processes: "Sequence[Beside]", **options: "Unpack[GroupOptions]"
-    ) -> "Group":
+    async def start(self, processes: Sequence[Beside], **options: Unpack[GroupOptions]) -> Group:
         """Start processes beside the job's own, in one command."""
         from covey.client.beside import start
 
@@ -225,7 +228,7 @@ class AsyncJob:
         local: int | None = None,
         rank: int | None = None,
         task: int | None = None,
-    ) -> "Forward":
+    ) -> Forward:
         """For `async with`: the `url` and `port` here of the job's `port`, or first leased one."""
         from covey.client.forwarding import Forward
 
@@ -254,16 +257,20 @@ class AsyncCluster:
 
     async def submit(self, command: CommandLine, **options: Unpack[JobOptions]) -> AsyncJob:
         """Queue a job that runs in this process's directory and environment."""
+        from covey.client import submission
+
         return await self.submit_spec(submission.describe_job(command, options))
 
     async def submit_spec(self, spec: SubmitJob) -> AsyncJob:
         """Queue a job that is already described, adding this process's environment."""
+        from covey.client import submission, way_back
+
         if self._about is None:
             self._about = await self.ask(GetCluster())
         spec = await with_dependencies(self.link, spec)
         if warning := submission.proxy_warning(spec):
             self.link.announce(warning)
-        if isinstance(spec, SyncedJob):
+        if isinstance(spec, submission.SyncedJob):
             from covey.client.syncing import ship
 
             spec = await ship(self.link.url, spec, self.meter)
@@ -311,7 +318,7 @@ class AsyncCluster:
         """Every known node."""
         return await self.ask(ListNodes())
 
-    def events(self, **options: "Unpack[EventOptions]") -> "AsyncGenerator[LoggedEvent, None]":
+    def events(self, **options: Unpack[EventOptions]) -> AsyncGenerator[LoggedEvent, None]:
         """Events in the log's order, with no gap or repeat across lost connections."""
         from covey.client.events import read_events
 
@@ -319,7 +326,7 @@ class AsyncCluster:
 
     def executor(
         self, *, python: StrPath | None = None, **options: Unpack[JobOptions]
-    ) -> "Executor[AsyncJob]":
+    ) -> Executor[AsyncJob]:
         """For `loop.run_in_executor`: an executor whose calls are jobs with these options."""
         from covey.executor.pool import Executor
 

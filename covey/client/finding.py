@@ -9,11 +9,18 @@ from msgspec import structs
 from covey.client.concurrency import run_together
 from covey.client.identity import claimed_user
 from covey.client.link import Link
-from covey.client.submission import DEPENDENCIES
 from covey_schemas import senders
 from covey_schemas.base import is_name
 from covey_schemas.errors import Code, Rejected, UsageError
-from covey_schemas.jobs import TERMINAL, GetJob, JobState, JobView, ListJobs, SubmitJob
+from covey_schemas.jobs import (
+    DEPENDENCIES,
+    TERMINAL,
+    GetJob,
+    JobState,
+    JobView,
+    ListJobs,
+    SubmitJob,
+)
 from covey_schemas.validation import convert
 
 T = TypeVar("T")

@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
+from msgspec import Struct
+
 from covey.client.concurrency import Work, run_together
 from covey.client.link import Link
 from covey.client.watch import Watch
@@ -37,15 +39,13 @@ class Output:
     task: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Gap:
+class Gap(Struct, frozen=True):
     """Output that could not be read."""
 
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class TasksPreempted:
+class TasksPreempted(Struct, frozen=True):
     """So many more of an array's tasks were stopped for other jobs, the last for `reason`."""
 
     count: int

@@ -9,11 +9,20 @@ from msgspec import structs
 
 from covey.client import submission
 from covey.client.link import Link
-from covey.client.submission import DEPENDENCIES, CommandLine, SyncedJob
+from covey.client.submission import CommandLine, SyncedJob
 from covey_schemas import limits, senders
 from covey_schemas.cluster import GetCluster
 from covey_schemas.errors import Code, Rejected, UsageError
-from covey_schemas.jobs import TERMINAL, GetJob, JobAccepted, JobView, ListJobs, RerunJob, SubmitJob
+from covey_schemas.jobs import (
+    DEPENDENCIES,
+    TERMINAL,
+    GetJob,
+    JobAccepted,
+    JobView,
+    ListJobs,
+    RerunJob,
+    SubmitJob,
+)
 from covey_schemas.validation import nearest
 
 _NOT_REPEATED = ("job", "hold", "parent", "attach")

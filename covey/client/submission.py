@@ -18,7 +18,7 @@ from covey_schemas.allocations import Topology
 from covey_schemas.base import Text, is_name
 from covey_schemas.cluster import ClusterView
 from covey_schemas.errors import UsageError
-from covey_schemas.jobs import Framework, Role, SubmitJob
+from covey_schemas.jobs import DEPENDENCIES, Framework, Role, SubmitJob
 from covey_schemas.processes import Attach
 from covey_schemas.resources import Resources
 from covey_schemas.units import Duration, Memory
@@ -107,7 +107,6 @@ class SyncedJob(SubmitJob, frozen=True):
 
 
 _Variables = tuple[tuple[bytes, bytes], ...]
-DEPENDENCIES = ("after", "after_any", "after_failure")
 _LISTS = {"success", "fatal_codes", "command", "nodes", "racks", "gpu_models", *DEPENDENCIES}
 _TEXT_TABLES = {"env", "labels"}
 _TEXTS = {"job", "name", "cwd", "output", "sync", "near", "each_line", "image"}

@@ -37,6 +37,8 @@ JobState = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
 Retries = Annotated[int, Meta(ge=0, le=limits.RETRIES)]
 Task = Annotated[int, Meta(ge=0)]
 TERMINAL = frozenset({"succeeded", "failed", "cancelled"})
+DEPENDENCIES = ("after", "after_any", "after_failure")
+"""The options that name other jobs."""
 
 EXIT_TIME_LIMIT = 124
 EXIT_CANCELLED = 130

@@ -4,9 +4,10 @@ import pytest
 from typer.testing import CliRunner
 
 from covey import UsageError
+from covey.cli.command import app
 from covey.cli.job_options import FLAGS
-from covey.cli.main import COMMANDS, app
 from covey.cli.parameters import remark_on_time_limit
+from covey.cli.table import COMMANDS
 from covey.cli.wording import reword
 
 OPTIONS = {"time_limit": "--time-limit", "max_parallel": "--max-parallel", "job": "--job"}

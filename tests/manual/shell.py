@@ -5,7 +5,7 @@ import shlex
 
 import typer
 
-from covey.cli.main import app
+from covey.cli.command import app
 
 CLI = typer.main.get_command(app)
 

@@ -4,14 +4,13 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
-import typer
-
 from covey.cli.connecting import connected
 from covey.cli.job_options import FLAGS, read_flags, with_flags
 from covey.cli.parameters import (
     JobId,
     JobIds,
     Tasks,
+    argument,
     complete_job,
     each_task,
     option,
@@ -92,7 +91,7 @@ def release(jobs: JobIds) -> None:
 
 def requeue(
     job: Annotated[
-        str | None, typer.Argument(metavar="[JOB]", autocompletion=complete_job, show_default=False)
+        str | None, argument(metavar="[JOB]", autocompletion=complete_job, show_default=False)
     ] = None,
     task: Tasks = None,
 ) -> None:
@@ -110,7 +109,7 @@ def requeue(
 
 def signal(
     job: JobId,
-    name: Annotated[str, typer.Argument(metavar="SIGNAL", help="Such as USR1, HUP or 10.")],
+    name: Annotated[str, argument(metavar="SIGNAL", help="Such as USR1, HUP or 10.")],
     rank: Annotated[int | None, option("N", "Only this rank.", min=0)] = None,
     task: Tasks = None,
 ) -> None:
@@ -127,7 +126,7 @@ def signal(
 def rerun(
     old: JobId,
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="In place of the old one.")
+        list[str] | None, argument(metavar="[-- COMMAND]", help="In place of the old one.")
     ] = None,
     dependents: Annotated[
         bool, switch("--dependents", "Also the jobs that depended on it, after the new one.")

@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from msgspec.structs import replace
 
 from covey import access
@@ -150,7 +149,7 @@ def status(as_json: AsJson = False) -> None:
         if variable := access.selector():
             remark(f"{variable} selects another cluster; `covey doctor` checks that one")
     if found.state == "down":
-        raise typer.Exit(NOT_RUNNING)
+        raise SystemExit(NOT_RUNNING)
 
 
 def doctor(as_json: AsJson = False) -> None:
@@ -167,7 +166,7 @@ def doctor(as_json: AsJson = False) -> None:
             if check.remedy:
                 print(f"{'':<16}{plain(check.remedy)}")
     if not healthy:
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
 def url(

@@ -4,8 +4,6 @@ import asyncio
 from contextlib import nullcontext, suppress
 from typing import Annotated
 
-import typer
-
 from covey.cli.connecting import connected, detachable
 from covey.cli.filters import Labels, Mine, Named, OnNode, Selection, User
 from covey.cli.parameters import AnyJobIds, AsJson, JobIds, Tasks, each_task, option
@@ -60,7 +58,7 @@ def wait(
         codes = (EXIT_COVEY if view.exit_code is None else view.exit_code for view in views)
         return next(filter(None, codes), 0)
 
-    raise typer.Exit(detachable(jobs, body))
+    raise SystemExit(detachable(jobs, body))
 
 
 async def _watch_all(cluster: AsyncCluster, jobs: list[str], patience: float | None) -> list[Watch]:

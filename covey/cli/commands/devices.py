@@ -4,10 +4,9 @@ from contextlib import suppress
 from typing import Annotated
 
 import msgspec
-import typer
 
 from covey.cli.connecting import connected
-from covey.cli.parameters import AsJson, complete_node, option
+from covey.cli.parameters import AsJson, argument, complete_node, option
 from covey.cli.terminal.summaries import name_jobs
 from covey.cli.terminal.tables import describe_holder, short_id
 from covey.cli.terminal.text import format_table, print_json, remark
@@ -19,7 +18,7 @@ from covey_schemas.jobs import ListJobs
 from covey_schemas.nodes import DeviceUsage, ListNodes
 from covey_schemas.units import format_memory
 
-NodeName = Annotated[str, typer.Argument(metavar="NODE", autocompletion=complete_node)]
+NodeName = Annotated[str, argument(metavar="NODE", autocompletion=complete_node)]
 _Measured = dict[tuple[str, str, str], DeviceUsage]
 
 

@@ -3,10 +3,8 @@
 import os
 from typing import Annotated
 
-import typer
-
 from covey.cli.connecting import connected
-from covey.cli.parameters import JobId, complete_node, option, switch
+from covey.cli.parameters import JobId, argument, complete_node, option, switch
 from covey.cli.terminal.descriptors import STDIN, STDOUT
 from covey.client.cluster import AsyncCluster
 from covey_schemas.base import check
@@ -20,7 +18,7 @@ _SHELL = ["sh", "-c", '[ -x "$SHELL" ] && exec "$SHELL"; exec sh']
 
 def exec(
     job: JobId,
-    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]")] = None,
+    command: Annotated[list[str] | None, argument(metavar="[-- COMMAND...]")] = None,
     rank: Annotated[int | None, option("N", "Beside this rank. Default: the first.")] = None,
     task: Annotated[int | None, option("N", "Beside this task of an array.")] = None,
     node: Annotated[
@@ -54,7 +52,7 @@ def exec(
         handle = await cluster.find(job)
         return await Visit(cluster, handle, process, {"stop_signal": stopping}).run()
 
-    raise typer.Exit(connected(body))
+    raise SystemExit(connected(body))
 
 
 def attach(
@@ -71,4 +69,4 @@ def attach(
     async def body(cluster: AsyncCluster) -> int:
         return await Attachment(cluster, await cluster.find(job), tail).run()
 
-    raise typer.Exit(connected(body))
+    raise SystemExit(connected(body))

@@ -8,10 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from covey.cli.connecting import connected, settled_url
-from covey.cli.parameters import AsJson, complete_job, file_argument, option, switch
+from covey.cli.parameters import AsJson, complete_job, file_argument, option, spelled, switch
 from covey.cli.terminal.progress import progress
 from covey.cli.terminal.text import remark
 from covey.client.cluster import AsyncCluster
@@ -37,9 +35,9 @@ def events(
     ] = None,
     types: Annotated[
         list[str] | None,
-        typer.Option("--type", metavar="TYPE", help="Only job.failed, or 'job.*'. Repeatable."),
+        spelled("--type", metavar="TYPE", help="Only job.failed, or 'job.*'. Repeatable."),
     ] = None,
-    follow: Annotated[bool, typer.Option("-f", "--follow", help="Wait for more.")] = False,
+    follow: Annotated[bool, spelled("-f", "--follow", help="Wait for more.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print events as JSON Lines. With --follow and no start or job, only new ones."""
@@ -77,7 +75,7 @@ def events(
     except KeyboardInterrupt:
         if last is not None:
             remark(f"stopped. Carry on with --after {last}.")
-        raise typer.Exit(128 + signal.SIGINT) from None
+        raise SystemExit(128 + signal.SIGINT) from None
 
 
 async def _id_of(word: str, cluster: AsyncCluster) -> str:

@@ -5,10 +5,8 @@ import re
 import signal
 from typing import Annotated
 
-import typer
-
 from covey.cli.connecting import detachable
-from covey.cli.parameters import JobId, option
+from covey.cli.parameters import JobId, argument, option
 from covey.cli.terminal.summaries import describe_end
 from covey.cli.terminal.text import remark
 from covey.client.cluster import AsyncCluster
@@ -22,7 +20,7 @@ def forward(
     job: JobId,
     ports: Annotated[
         str,
-        typer.Argument(
+        argument(
             metavar="[LOCAL:][PORT]",
             help="Default: any free port here, and the job's first leased one.",
             show_default=False,

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from covey.cli.parameters import argument
 from covey_schemas.errors import UsageError
 from covey_schemas.validation import nearest
 
@@ -11,7 +12,7 @@ from covey_schemas.validation import nearest
 def help(
     ctx: typer.Context,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[COMMAND]", help="Such as run, or quota set.")
+        list[str] | None, argument(metavar="[COMMAND]", help="Such as run, or quota set.")
     ] = None,
 ) -> None:
     """List the commands, or show one's options."""

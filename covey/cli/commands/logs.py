@@ -2,10 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from covey.cli.connecting import connected, detachable
-from covey.cli.parameters import JobId, option, switch
+from covey.cli.parameters import JobId, option, spelled, switch
 from covey.cli.terminal.array_console import ArrayConsole
 from covey.cli.terminal.console import Console, JsonConsole
 from covey.cli.terminal.summaries import describe_end
@@ -25,7 +23,7 @@ def logs(
     attempt: Annotated[int | None, option("N", "This attempt instead of the latest.")] = None,
     tail: Annotated[int | None, option("N", "Only the last N lines of each stream.")] = None,
     follow: Annotated[
-        bool, typer.Option("-f", "--follow", help="Go on until the job ends. Ctrl-C detaches.")
+        bool, spelled("-f", "--follow", help="Go on until the job ends. Ctrl-C detaches.")
     ] = False,
     as_json: Annotated[bool, switch("--json", "Print JSON Lines.")] = False,
 ) -> None:
@@ -55,7 +53,7 @@ def logs(
         if onward and watch.view.state != "succeeded":
             await console.remark(describe_end(watch.view))
         if not console.complete:
-            raise typer.Exit(EXIT_COVEY)
+            raise SystemExit(EXIT_COVEY)
 
     if follow:
         detachable(found, body)

@@ -6,11 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from covey import access, tokens
 from covey.cli.node_options import NodeOptions, with_node_options
-from covey.cli.parameters import option, switch
+from covey.cli.parameters import option, spelled, switch
 from covey_schemas import senders
 
 
@@ -24,7 +22,7 @@ def node(
         bool, switch("--scope", "Keep jobs in a systemd scope, where the kernel limits memory.")
     ] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Only see whether it could start.", hidden=True)
+        bool, spelled("--check", help="Only see whether it could start.", hidden=True)
     ] = False,
 ) -> None:
     """Offer this machine to the cluster, until Ctrl-C stops it and its processes."""

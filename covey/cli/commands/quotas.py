@@ -3,10 +3,10 @@
 from typing import Annotated
 
 import msgspec
-import typer
 
+from covey.cli.command import command_group
 from covey.cli.connecting import connected
-from covey.cli.parameters import AsJson, command_group, option, switch
+from covey.cli.parameters import AsJson, argument, option, spelled, switch
 from covey.cli.terminal.text import format_table, print_json, remark, shorten
 from covey_schemas.errors import UsageError
 from covey_schemas.quotas import OFF, ClearQuota, QuotaChanged, QuotaView, SetConfig, SetQuota
@@ -16,7 +16,7 @@ from covey_schemas.validation import convert, nearest
 quota = command_group("quota", "Set, list or clear the quotas of users and groups.")
 config = command_group("config", "Set or list the cluster's settings.")
 
-_User = Annotated[str | None, typer.Option("--user", metavar="NAME", help="One user's quota.")]
+_User = Annotated[str | None, spelled("--user", metavar="NAME", help="One user's quota.")]
 _Group = Annotated[str | None, option("NAME", "A group's, which its members share.")]
 _Default = Annotated[bool, switch("--default", "Each user's, where they have none of their own.")]
 
@@ -94,8 +94,8 @@ def _row(view: QuotaView) -> list[object]:
 
 @config.command("set")
 def set_config(
-    key: Annotated[str, typer.Argument(metavar="KEY", help="One that `list` shows.")],
-    value: Annotated[str, typer.Argument(metavar="VALUE", help="fair, fifo, a time, or off.")],
+    key: Annotated[str, argument(metavar="KEY", help="One that `list` shows.")],
+    value: Annotated[str, argument(metavar="VALUE", help="fair, fifo, a time, or off.")],
 ) -> None:
     """Change one setting."""
     command = convert({"key": key, "value": value}, SetConfig)

@@ -5,7 +5,6 @@ import os
 from contextlib import suppress
 
 import msgspec
-import typer
 
 from covey.cli.connecting import connected
 from covey.cli.job_options import with_job_options
@@ -34,7 +33,7 @@ def run(spec: SubmitJob) -> None:
     if spec.attach is None and not is_array(spec) and has_input():
         spec = msgspec.structs.replace(spec, attach="pipe")
     ensure_up()
-    raise typer.Exit(connected(lambda cluster: Attachment(cluster, spec).run()))
+    raise SystemExit(connected(lambda cluster: Attachment(cluster, spec).run()))
 
 
 @with_job_options

@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-import typer
-
-from covey.cli.parameters import switch
+from covey.cli.parameters import argument, switch
 from covey_schemas.base import SERVICES
 from covey_schemas.errors import UsageError
 from covey_schemas.validation import nearest
@@ -15,7 +13,7 @@ _ALL = "all"
 def service(
     names: Annotated[
         list[str],
-        typer.Argument(
+        argument(
             metavar="NAME...",
             help=f"{', '.join(SERVICES)}, or {_ALL}.",
             autocompletion=lambda: [*SERVICES, _ALL],

@@ -24,9 +24,17 @@ from covey.cli.terminal.tables import (
 from covey.cli.terminal.text import format_table, plain, print_json
 from covey.client.cluster import AsyncCluster
 from covey.client.finding import on_job
-from covey.client.submission import DEPENDENCIES
 from covey_schemas.errors import Unavailable
-from covey_schemas.jobs import PREEMPTED, RESIZED, ArrayView, Failure, GetJob, JobView, ProcessView
+from covey_schemas.jobs import (
+    DEPENDENCIES,
+    PREEMPTED,
+    RESIZED,
+    ArrayView,
+    Failure,
+    GetJob,
+    JobView,
+    ProcessView,
+)
 from covey_schemas.nodes import Usage
 from covey_schemas.processes import PingProcesses
 from covey_schemas.resources import Assigned

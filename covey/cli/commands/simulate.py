@@ -6,11 +6,10 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, TextIO
 
-import typer
 from msgspec import structs
 
 from covey import paths
-from covey.cli.parameters import AsJson, expanded, option, switch
+from covey.cli.parameters import AsJson, argument, expanded, option, switch
 from covey.cli.terminal.text import format_table, plain, print_json, remark, shorten
 from covey.drafts import replacing
 from covey.simulation import Simulation, histories, queueing, schedules, waits
@@ -24,7 +23,7 @@ _NAMED = 5
 
 def simulate(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="JSON Lines of messages, or - for stdin.")
+        str | None, argument(metavar="[FILE]", help="JSON Lines of messages, or - for stdin.")
     ] = None,
     policy: Annotated[str, option("NAME", f"One of: {', '.join(POLICIES)}.")] = DEFAULT,
     jobs: Annotated[

@@ -4,9 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from covey.cli.parameters import command_group
+from covey.cli.command import command_group
+from covey.cli.parameters import argument
 from covey.cli.terminal.text import remark
 from covey.slurm import COMMANDS
 from covey.slurm.installing import install as write_commands
@@ -23,7 +22,7 @@ def _as_a_group() -> None:
 
 
 @slurm.command()
-def install(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def install(folder: Annotated[Path, argument(metavar="DIR")]) -> None:
     """Write the commands into DIR, for scripts and tools that call them by name."""
     write_commands(folder := folder.expanduser().absolute())
     remark(f"wrote {len(COMMANDS)} commands. To use them:")

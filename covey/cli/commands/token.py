@@ -4,11 +4,10 @@ from contextlib import suppress
 from typing import Annotated
 
 import msgspec
-import typer
 
 from covey import access, tokens
 from covey.cli.connecting import connected
-from covey.cli.parameters import AsJson, option, switch
+from covey.cli.parameters import AsJson, option, spelled, switch
 from covey.cli.terminal.text import format_table, print_json, remark
 from covey.local.broker.roles import rabbitmqctl_commands
 from covey_schemas import senders
@@ -29,14 +28,14 @@ def whoami(as_json: AsJson = False) -> None:
 
 def token(
     role: Annotated[
-        Role | None, typer.Option(case_sensitive=False, help="Print a token with this role.")
+        Role | None, spelled(case_sensitive=False, help="Print a token with this role.")
     ] = None,
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="Its name. One in use prints that token."),
+        spelled("--name", metavar="NAME", help="Its name. One in use prints that token."),
     ] = None,
     user: Annotated[
-        str | None, typer.Option("--user", metavar="NAME", help="Whose it is. Default: yours.")
+        str | None, spelled("--user", metavar="NAME", help="Whose it is. Default: yours.")
     ] = None,
     expires: Annotated[
         str | None, option("TIME", "How long it lasts, or never. Default: 90d.")
