@@ -1,4 +1,5 @@
 import re
+from unittest.mock import patch
 
 import pytest
 from typer.testing import CliRunner
@@ -14,7 +15,8 @@ OPTIONS = {"time_limit": "--time-limit", "max_parallel": "--max-parallel", "job"
 
 
 def refusal(*arguments):
-    error = CliRunner().invoke(app, list(map(str, arguments))).exception
+    with patch("sys.argv", ["covey", *(words := list(map(str, arguments)))]):
+        error = CliRunner().invoke(app, words).exception
     assert isinstance(error, UsageError), error
     return str(error)
 

@@ -1,4 +1,4 @@
-"""Slurm's commands. Each reads its own options, so `covey.cli.main` runs them itself."""
+"""Slurm's commands. Each reads its own options, so `covey.cli.main` gives it the line as typed."""
 
 import shlex
 from pathlib import Path
@@ -10,15 +10,7 @@ from covey.cli.terminal.text import remark
 from covey.slurm import COMMANDS
 from covey.slurm.installing import install as write_commands
 
-slurm = command_group(
-    "slurm", f"Run Slurm's commands, as in `covey slurm sbatch FILE`.\n\n{', '.join(COMMANDS)}."
-)
-
-
-@slurm.callback()
-def _as_a_group() -> None:
-    # Otherwise typer takes a group's only command for the group itself.
-    pass
+slurm = command_group("slurm", "Run Slurm's commands, as in `covey slurm sbatch FILE`.")
 
 
 @slurm.command()
@@ -27,3 +19,19 @@ def install(folder: Annotated[Path, argument(metavar="DIR")]) -> None:
     write_commands(folder := folder.expanduser().absolute())
     remark(f"wrote {len(COMMANDS)} commands. To use them:")
     print(f'export PATH={shlex.quote(str(folder))}:"$PATH"')
+
+
+def _list(name: str) -> None:
+    """For help and completion."""
+
+    @slurm.command(
+        name, help=f"As Slurm's {name}.", context_settings={"ignore_unknown_options": True}
+    )
+    def command(words: Annotated[list[str] | None, argument()] = None) -> None:
+        from covey.slurm.main import run
+
+        run(name, words or [])
+
+
+for _name in COMMANDS:
+    _list(_name)
