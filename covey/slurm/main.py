@@ -1,19 +1,20 @@
 """Runs one of the commands, and ends it as Slurm's would."""
 
-import asyncio
 import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from covey.cli.terminal.text import plain
-from covey.client.cluster import AsyncCluster
 from covey.slurm import COMMANDS, VERSION
 from covey.slurm.options import BadOption
 from covey_schemas.errors import CoveyError
+
+if TYPE_CHECKING:
+    from covey.client.cluster import AsyncCluster
 
 T = TypeVar("T")
 
@@ -54,8 +55,12 @@ def say(text: str) -> None:
         print(f"{_command}: {plain(text)}", file=sys.stderr, flush=True)
 
 
-def connected(body: Callable[[AsyncCluster], Awaitable[T]]) -> T:
+def connected(body: "Callable[[AsyncCluster], Awaitable[T]]") -> T:
     """Run the body of a command with a connection to the cluster."""
+    # `scontrol show hostnames` needs neither, and they take most of a command's time.
+    import asyncio
+
+    from covey.client.cluster import AsyncCluster
 
     async def work() -> T:
         cluster = AsyncCluster()

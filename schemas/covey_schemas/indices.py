@@ -35,12 +35,17 @@ class Indices:
             return None
         return self._starts[part] + self._ranges[part].index(index)
 
-    def text_from(self, position: int) -> str:
-        """The numbers from one position on."""
-        parts = zip(self._starts, self._ranges, strict=False)
-        return ",".join(
-            _write(rest) for start, one in parts if (rest := one[max(0, position - start) :])
-        )
+    def text_from(self, position: int, without: Iterable[int] = ()) -> str:
+        """The numbers from one position on, but for those at the positions `without`."""
+        runs = []
+        for end in [*sorted(one for one in without if one >= position), len(self)]:
+            while position < end:
+                part = bisect_right(self._starts, position) - 1
+                start = self._starts[part]
+                runs.append(self._ranges[part][position - start : end - start])
+                position += len(runs[-1])
+            position = end + 1
+        return ",".join(map(_write, runs))
 
 
 _in_use: WeakValueDictionary[str, Indices] = WeakValueDictionary()

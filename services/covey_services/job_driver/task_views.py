@@ -22,6 +22,7 @@ def view(job: Job, array: Array, position: int, rank: int | None = None) -> Proc
     home = array.homes[array.home_of[position * ranks + rank]]
     code, state, pid, address = array.codes[position], "exited", None, None
     ports: list[int] = []
+    is_dropped = position in array.cancelled or bool(job.outcome and position in array.again)
     if position in array.out:
         run = job.runs[array.out[position]]
         at = run.tasks.index(position) + rank
@@ -31,8 +32,7 @@ def view(job: Job, array: Array, position: int, rank: int | None = None) -> Proc
             state, code = "exited", run.exits[at].exit_code
     elif (retry := array.again.get(position)) is not None:
         code = retry.code
-        is_over = job.outcome is not None or position in array.cancelled
-        state = "exited" if is_over and code is not None else "waiting"
+        state = "exited" if is_dropped and code is not None else "waiting"
     if code and rank != blamed and position not in array.out:
         code, end = None, None
     return ProcessView(
@@ -49,7 +49,7 @@ def view(job: Job, array: Array, position: int, rank: int | None = None) -> Proc
         task=tasks.indices(job.spec)[position],
         attempt=array.attempts[position],
         message=(end.message or end.signal) if end else _note(array, position),
-        cause=end.cause if end else "cancelled" if position in array.cancelled else None,
+        cause=end.cause if end else "cancelled" if is_dropped else None,
         started=array.started.get(position) if state in ("running", "exited") else None,
         ended=array.ended.get(position)
         if position not in array.out and state != "waiting"
@@ -92,6 +92,13 @@ def page(job: Job, array: Array, query: ListTasks) -> list[ProcessView]:
     return [view(job, array, position) for position in positions]
 
 
+def _waiting(job: Job, array: Array, running: list[int]) -> str:
+    numbers = tasks.indices(job.spec)
+    sent = sorted({*array.again, *array.out}.difference(running, array.cancelled))
+    unsent = numbers.text_from(len(array.codes), array.cancelled)
+    return ",".join(filter(None, (write_indices(map(numbers.__getitem__, sent)), unsent)))
+
+
 def summary(job: Job, array: Array, task: int | None = None) -> ArrayView:
     """How far the array has come."""
     numbers, running = tasks.indices(job.spec), _running(job)
@@ -109,6 +116,7 @@ def summary(job: Job, array: Array, task: int | None = None) -> ArrayView:
         waiting=undone - cancelled,
         cancelled=cancelled,
         cancelled_tasks=write_indices(numbers[position] for position in sorted(alone)),
+        waiting_tasks="" if job.outcome else _waiting(job, array, running),
         failed_tasks=named + (",..." if len(array.failed) > _FAILED_NAMED else ""),
         failures=[view(job, array, position) for position in array.failed[:_FAILURES_SHOWN]],
     )
