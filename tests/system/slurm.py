@@ -1,6 +1,7 @@
-"""A real Slurm with accounting, which has the nodes and partitions of tests/slurm/lab.py.
+"""A real Slurm with accounting, with the nodes of tests/slurm/lab.py.
 
 It has its own network, mounts and processes, so it meets no other Slurm, and ends as a whole.
+root is in the account `vision`. There is no partition `default`, since Slurm reserves the name.
 """
 
 import os
@@ -14,11 +15,12 @@ import pytest
 from tests.harness import wait_for
 
 PROGRAMS = "slurmctld", "slurmd", "slurmdbd", "sbatch", "munged", "mariadbd", "nsenter", "ip"
+FIRST_JOB = 70_001
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 _FILES = {
-    "slurm.conf": """\
+    "slurm.conf": f"""\
 SlurmUser=root
 ClusterName=covey
 SlurmctldHost=head(127.0.0.1)
@@ -29,7 +31,9 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=100
+FirstJobId={FIRST_JOB}
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 SlurmdParameters=config_overrides
 AuthInfo=cred_expire=5
@@ -42,7 +46,6 @@ NodeName=gpu[1-2] NodeHostname=head NodeAddr=127.0.0.1 Port=[7001-7002] CPUs=4 R
 Gres=gpu:a100:2 Features=gpu,a100
 NodeName=small NodeHostname=head NodeAddr=127.0.0.1 Port=7003 CPUs=2 RealMemory=2048
 PartitionName=all Nodes=ALL Default=YES
-PartitionName=default Nodes=small
 PartitionName=gpu Nodes=gpu[1-2]
 """,
     "gres.conf": """\
@@ -76,6 +79,9 @@ mariadbd --no-defaults --user=root --datadir=/run/data --skip-grant-tables --ski
 until mariadb --no-defaults -e 'select 1'; do sleep 0.2; done
 slurmdbd -D &
 until sacctmgr list cluster; do sleep 0.2; done
+sacctmgr -i add cluster covey
+sacctmgr -i add account vision
+sacctmgr -i add user root account=vision
 slurmctld -D &
 for node in gpu1 gpu2 small; do slurmd -D -N $node & done
 until [ "$(sinfo -h -p all -o '%t %D')" = 'idle 3' ]; do sleep 0.2; done
