@@ -1,15 +1,12 @@
 """Open MPI and MPICH from conda-forge, on hosts that have no ssh and share no home."""
 
 import os
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.harness import wait_for
+from tests.multi_host.mpi import KINDS, build_world
 from tests.namespaces import Network
-from tests.people.machine import CACHE
 
 pytestmark = [
     pytest.mark.full,
@@ -19,17 +16,6 @@ pytestmark = [
 
 GPUS = {"host1": "a", "host2": "b", "host3": "c"}
 FAR = "-n", 4, "--per-node", 2, "--gpus", 1, "--node", "host2", "--node", "host3", "--strict"
-
-
-def installed(package):
-    folder = Path(CACHE, "mpi", package)
-    if not (folder / "ready").exists():
-        assert shutil.which("micromamba"), f"install micromamba, or put {package} in {folder}"
-        shutil.rmtree(folder, ignore_errors=True)
-        source = "--override-channels", "--channel", "conda-forge"
-        subprocess.run(["micromamba", "create", "-qy", "-p", folder, *source, package], check=True)
-        (folder / "ready").touch()
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -47,13 +33,11 @@ def network(tmp_path_factory):
         yield network
 
 
-@pytest.fixture(scope="module", params=["openmpi", "mpich"])
+@pytest.fixture(scope="module", params=KINDS)
 def mpi(request, tmp_path_factory):
     """The options that give a job this MPI, and a program that is built with it."""
-    home, program = installed(request.param), tmp_path_factory.mktemp("mpi") / "world"
-    linking = f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-lmpi"
-    source = Path(__file__).parent / "data" / "world.c"
-    subprocess.run(["cc", source, f"-I{home}/include", *linking, "-o", program], check=True)
+    program = tmp_path_factory.mktemp("mpi") / "world"
+    home = build_world(request.param, program)
     # With no `covey` on it, the agent is the node's own.
     return ("--framework", "mpi", "--env", f"PATH={home}/bin:/usr/bin:/bin"), program
 

@@ -61,6 +61,7 @@ async def allocate(
             }
             own |= submission.variables | variables.with_commands(own.get("PATH"))
             own |= variables.of_place(job.id, hosts_of(view)) | {variables.FOLDER: folder}
+            own |= variables.for_mpi(own, [one.address or one.node for one in view.processes])
             relay = asyncio.create_task(_relay(job, Bookings(folder)))
             yield (allocation := Allocation(view, own))
         finally:

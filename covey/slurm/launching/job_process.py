@@ -143,7 +143,8 @@ def _variables(env: dict[str, str], limit: int) -> dict[str, str]:
             ARRAY_TASK_STEP=step if last - first == step * (len(tasks) - 1) else 1,
         )
         job = env["COVEY_TASK_ID"]
-    hosts = variables.host_names(env["COVEY_NODES"].split(","), env["COVEY_ADDRESSES"].split(","))
+    addresses = env["COVEY_ADDRESSES"].split(",")
+    hosts = variables.host_names(env["COVEY_NODES"].split(","), addresses)
     own = variables.prefixed(
         **dict.fromkeys(("PROCID", "LOCALID", "NODEID", "GTIDS"), 0),
         JOB_UID=os.getuid(),
@@ -154,4 +155,5 @@ def _variables(env: dict[str, str], limit: int) -> dict[str, str]:
         RESTART_COUNT=int(env["COVEY_ATTEMPT"]) - 1 or None,
     )
     others = {"SLURMD_NODENAME": hosts[0], "ENVIRONMENT": "BATCH", "TMPDIR": tempfile.gettempdir()}
+    others |= variables.for_mpi(env, addresses)
     return variables.of_place(job, hosts) | of_array | own | others

@@ -74,6 +74,27 @@ def _leads_to(name: str, address: str) -> bool:
     return False
 
 
+def for_mpi(env: Mapping[str, str], addresses: list[str]) -> dict[str, str]:
+    """What `mpirun` needs on nodes at these addresses, less what the user has set."""
+    # Where cores are not fenced, every job on a node would bind to its first ones.
+    settings = {
+        "PRTE_MCA_hwloc_default_binding_policy": "none",
+        "OMPI_MCA_hwloc_base_binding_policy": "none",
+    }
+    if len(addresses) > 1:
+        # Hydra would give every rank the first node's GPUs. srun carries the other variables.
+        settings["HYDRA_ENV"] = "none"
+    machines = {"" if _is_local(address) else address for address in addresses}
+    if len(machines) < len(addresses):
+        # Open MPI would mix up the shared memory of two nodes on one machine.
+        settings |= {"OMPI_MCA_btl": "^sm,vader", "OMPI_MCA_coll": "^han"}
+    if len(machines) == 1 < len(addresses):
+        settings["OMPI_MCA_btl_tcp_if_include"] = "lo"
+    own = {name: value for name, value in settings.items() if name not in env}
+    chosen = [env.get(_DEFAULTS, ""), *map("=".join, own.items())]
+    return own | {_DEFAULTS: "\t".join(filter(None, chosen))}
+
+
 def for_threads(env: dict[str, str], cpus: int) -> dict[str, str]:
     """Where covey chose a number of threads for the whole node, a task gets its own."""
     chosen = dict(item.partition("=")[::2] for item in env.get(_DEFAULTS, "").split("\t"))
