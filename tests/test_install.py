@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from covey.slurm import COMMANDS
+from covey.slurm.record import PROGRAM
+
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 
 CHECKOUT = Path(__file__).parent.parent
@@ -83,8 +86,13 @@ def test_an_installed_covey_runs_a_job(user, source):
     script = "import covey, os; print(os.getuid(), covey.__file__)"
     try:
         uid, location = user.run("covey", "run", "--", "python", "-c", script).split()
+        commands = (Path(location).parent / "slurm" / "bin").iterdir()
+        executable = {path.name for path in commands if path.stat().st_mode & 0o111 == 0o111}
+        user.run("covey", "slurm", "sbatch", "--wait", "-o", "out", "--wrap", "srun echo step")
     finally:
         user.run("covey", "down")
         user.run("pip", "uninstall", "--quiet", "--yes", "covey")
     assert int(uid) == (NOBODY if IS_ROOT else os.getuid())
     assert Path(location).is_relative_to(user.home / "venv")
+    assert executable == {*COMMANDS, PROGRAM}
+    assert (user.home / "out").read_text() == "step\n"

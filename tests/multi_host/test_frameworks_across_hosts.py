@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.namespaces import INTERFACE, Network
+from tests.slurm.tools import TORCHRUN, results
 
 pytestmark = [pytest.mark.full, pytest.mark.skipif(os.geteuid(), reason="namespaces need root")]
 
@@ -83,3 +84,15 @@ def test_jax_distributed(network):
     output, nodes = run(network, "jax", *options, "--", "python", "train_jax.py")
     assert sorted(nodes) == list(SHARDS)
     assert accuracy(output) > 0.85 and "on 3 processes" in output
+
+
+def test_srun_torchrun_in_a_batch_job(network, tmp_path):
+    options = "--wait", "--nodelist=host[2-3]", "--output=out", "--export=ALL,PORT=29500"
+    script = f"#!/bin/bash\n{TORCHRUN}"
+    done = network.hosts[0].covey(
+        "slurm", "sbatch", *options, input=script, cwd=tmp_path, check=False
+    )
+    output = (tmp_path / "out").read_text()
+    assert (done.returncode, results(output.splitlines())) == (0, ["3 on host2", "3 on host3"]), (
+        output
+    )

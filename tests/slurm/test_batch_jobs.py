@@ -180,3 +180,16 @@ def test_covey_runs_them_uninstalled_names_sbatch_and_hides_no_real_slurm(lab):
     done = lab.cluster.covey("slurm", "install", lab.folder, check=False)
     assert (done.returncode, real.read_text(), lab.read("sbatch")) == (2, "real", "")
     lab.cluster.covey("slurm", "install", lab.bin)
+
+
+def test_a_login_shell_finds_srun_whose_step_takes_the_scripts_settings(lab):
+    (lab.folder / ".bash_profile").write_text("PATH=/nowhere\n")
+    (lab.folder / "login.sh").write_text(
+        "#!/bin/bash -l\n#SBATCH -c4 --gres=gpu:2 -o out\n"
+        "umask 027; ulimit -Ss hard; echo $1 $(ulimit -s); export SRUN_CPUS_PER_TASK=3\n"
+        "SLURM_LABELIO=1 srun -G1 /bin/sh -c "
+        "'echo $(umask) $(ulimit -s) $OMP_NUM_THREADS $SLURM_STEP_GPUS'\n"
+    )
+    lab.run("sbatch", "-W", "login.sh", "stack", env={"HOME": str(lab.folder)})
+    *_, own, step = lab.read("out").splitlines()
+    assert own.startswith("stack ") and step == f"0: 0027 {own.split()[1]} 3 0"

@@ -261,3 +261,38 @@ def test_a_jobs_hosts_are_distinct_and_lead_somewhere():
     names = variables.host_names(["localhost", "b_", "c_"], ["127.0.0.1"] * 3)
     assert names == ["localhost", "127.0.0.1", "127.0.0.2"]
     assert variables.host_names(["localhost"], ["10.0.0.7"]) == ["10.0.0.7"]
+
+
+def test_windows_line_ends_are_mended_after_a_first_line_without_one():
+    assert read_script(b"#!/bin/sh\ncd /tmp\r\n", "a").content == b"#!/bin/sh\ncd /tmp\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "env", "threads"),
+    [
+        ("", {}, 8),
+        ("-n4", {}, 4),
+        ("-n1", {"SLURM_NTASKS": "8"}, 2),
+        ("", {"SLURM_CPUS_PER_TASK": "3"}, 3),
+        ("-c1", {}, 1),
+        ("-O -n99", {}, 1),
+    ],
+)
+def test_tasks_without_a_count_of_cpus_share_the_jobs_as_threads(line, env, threads):
+    hosts = [Host(name, name, 8, 0) for name in "ab"]
+    assert read_step(given(line, table.SRUN), env, hosts).threads == threads
+
+
+def test_a_task_gets_its_own_nodes_interface_unless_the_user_chose_one():
+    chosen = "GLOO_SOCKET_IFNAME=eth0\tNCCL_SOCKET_IFNAME==eth0\tOMP_NUM_THREADS=8"
+    env = {"GLOO_SOCKET_IFNAME": "eth0", "NCCL_SOCKET_IFNAME": "ib0", "OMP_NUM_THREADS": "8"}
+    assert variables.for_tasks(env | {"COVEY_DEFAULTS": chosen}, 2) == {
+        "NCCL_SOCKET_IFNAME": "ib0",
+        "OMP_NUM_THREADS": "2",
+        "COVEY_DEFAULTS": "OMP_NUM_THREADS=2",
+    }
+
+
+def test_mpi_keeps_its_shared_memory_between_machines_and_the_users_settings():
+    settings = variables.for_mpi({"HYDRA_ENV": "all"}, ["10.0.0.1", "10.0.0.2"])
+    assert not {"HYDRA_ENV", "OMPI_MCA_btl", "OMPI_MCA_btl_tcp_if_include"} & settings.keys()

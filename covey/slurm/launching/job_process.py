@@ -4,6 +4,8 @@ For sbatch it runs the script. For salloc and a lone srun it only holds the node
 """
 
 import os
+import re
+import shlex
 import signal
 import sys
 import tempfile
@@ -22,6 +24,7 @@ from covey_schemas.indices import accepted_indices
 
 _HEARD = {*signals.RELAYED, signals.TERM_FOR_STEPS, *map(signals.wrapped, signals.RELAYED)}
 _NEARLY_SECONDS = 2
+_LOGIN_SHELL = re.compile(r"\S*/(ba)?sh (--login|-[a-z]*l[a-z]*)")
 
 
 def main(command: list[str]) -> NoReturn:
@@ -93,6 +96,9 @@ class Batch:
         copy.chmod(0o700)
         # As the kernel would, which refuses where the folder allows no programs.
         interpreter = os.fsdecode(self._script.partition(b"\n")[0][2:]).strip().split(None, 1)
+        if _LOGIN_SHELL.fullmatch(" ".join(interpreter)):
+            # Its profile may replace PATH, and so lead to a real Slurm's commands, or to none.
+            interpreter += ["-c", f'PATH={shlex.quote(variables.BIN)}:$PATH; . "$0"']
         return os.posix_spawn(
             interpreter[0],
             [*interpreter, str(copy), *self._record.words[1:]],

@@ -23,9 +23,7 @@ class Script(NamedTuple):
 
 def read_script(content: bytes, name: str) -> Script:
     """As Slurm does, but that a script from Windows is mended, and a stray directive is named."""
-    content = content.removeprefix(codecs.BOM_UTF8)
-    if content.partition(b"\n")[0].endswith(b"\r"):
-        content = content.replace(b"\r\n", b"\n")
+    content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
     _check(content, name)
     directives, remarks, first_command = list[Value](), list[str](), 0
     for number, line in enumerate(os.fsdecode(content).split("\n"), 1):

@@ -33,6 +33,7 @@ _OF_THE_JOB = {"time", "nodelist", "nodefile", "exclude", "nodes", "immediate"}
 
 def main(arguments: list[str]) -> int:
     values, words = table.SRUN.parse(arguments)
+    values = [*table.of_steps(), *values]
     if "help" in (given := Given(values)):
         print(table.usage("srun [OPTIONS] PROGRAM [ARGUMENT...]", table.SRUN))
         return 0
@@ -87,13 +88,13 @@ class Launch:
         firsts = {one.node: one for one in reversed(view.processes)}
         slots = Counter(one.node for one in view.processes)
         self._ranks = [firsts[node].rank for node in slots]
+        self._gpus = {
+            node: [device.id for device in firsts[node].devices if device.type == GPU]
+            for node in slots
+        }
+        cpus = view.resources["cpus"]
         self._hosts = [
-            Host(
-                node,
-                name,
-                max(1, int(view.resources["cpus"] * slots[node])),
-                sum(device.type == GPU for device in firsts[node].devices),
-            )
+            Host(node, name, max(1, int(cpus * slots[node])), len(self._gpus[node]))
             for node, name in zip(slots, hosts_of(view), strict=True)
         ]
 
@@ -171,6 +172,7 @@ class Launch:
         tasks, spread = len(layout.tasks), write_counts(counts[at] for at in used)
         env = variables.prefixed(JOB_NAME=view.name, JOB_USER=view.user)
         env |= variables.exported(self._given.text("export", "ALL"), self._env)
+        env.pop("SLURM_STEP_GPUS", None)
         env |= variables.with_commands(env.get("PATH", self._env.get("PATH")))
         env |= variables.of_place(self._target.number, [host.name for host in self._hosts])
         env |= variables.prefixed(
@@ -189,13 +191,14 @@ class Launch:
             env |= variables.prefixed(
                 NTASKS=tasks, NPROCS=tasks, NNODES=len(used), TASKS_PER_NODE=spread
             )
-        return variables.for_threads(env, step.cpus_per_task)
+        return variables.for_tasks(env, step.threads) | variables.of_limits()
 
     def _own_variables(self, layout: Layout) -> list[dict[str, str]]:
         on_host: dict[int, list[str]] = {}
         for number, task in enumerate(layout.tasks):
             on_host.setdefault(task.host, []).append(str(number))
         places = {at: place for place, at in enumerate(sorted(on_host))}
+        gpus = {at: ",".join(self._gpus_of(layout, at)) for at in on_host}
         return [
             {"SLURMD_NODENAME": self._hosts[task.host].name}
             | variables.prefixed(
@@ -203,6 +206,12 @@ class Launch:
                 LOCALID=task.local,
                 NODEID=places[task.host],
                 GTIDS=",".join(on_host[task.host]),
+                STEP_GPUS=gpus[task.host],
             )
             for number, task in enumerate(layout.tasks)
         ]
+
+    def _gpus_of(self, layout: Layout, host: int) -> list[str]:
+        seen = [task.gpus for task in layout.tasks if task.host == host]
+        held = enumerate(self._gpus[self._hosts[host].node])
+        return [gpu for at, gpu in held if any(one is None or at in one for one in seen)]

@@ -58,6 +58,8 @@ class Step:
     cyclic: bool
     overcommit: bool
     overlaps: bool
+    threads: int = 1
+    """For each task. Without --cpus-per-task, that is its part of what the job holds."""
 
     def lay_out(self, hosts: list[Host], others: list[Held]) -> Layout | None:
         """None if there is no room."""
@@ -134,8 +136,12 @@ def read_step(typed: Given, variables: Mapping[str, str], hosts: list[Host]) -> 
         overlaps=bool(typed.latest("overlap", "external-launcher", "pty")),
     )
     for tried in (step, replace(step, cpus_per_task=own.cpus_per_task or 1)):
-        if tried.lay_out(hosts, []):
-            return tried
+        if not tried.lay_out(hosts, []):
+            continue
+        if own.cpus_per_task or jobs.cpus_per_task:
+            return replace(tried, threads=tried.cpus_per_task)
+        sharing = max(math.ceil(tasks / nodes), math.ceil(jobs.tasks / len(hosts)))
+        return replace(tried, threads=max(1, hosts[0].cpus // sharing))
     raise UsageError(f"{_CANNOT}: {_excess(tried, hosts)}")
 
 

@@ -83,6 +83,22 @@ _SUFFIXES = {name.upper().replace("-", "_"): name for name in _VARIABLES.split()
     "MEM_PER_NODE": "mem",
     "ARRAY_INX": "array",
 }
+_OF_STEPS = {
+    "SRUN_CPUS_PER_TASK": "cpus-per-task",
+    "SRUN_EXPORT_ENV": "export",
+    "SLURM_KILL_BAD_EXIT": "kill-on-bad-exit",
+    "SLURM_LABELIO": "label",
+    "SLURM_MPI_TYPE": "mpi",
+    "SLURM_OVERLAP": "overlap",
+    "SLURM_UNBUFFEREDIO": "unbuffered",
+    "SLURM_WAIT": "wait",
+}
+
+
+def of_steps(variables: Mapping[str, str] = os.environ) -> list[Value]:
+    """The options that variables set for every srun, in a job or alone."""
+    found = ((one, name, variables.get(one, "")) for one, name in _OF_STEPS.items())
+    return [Value(name, text, one) for one, name, text in found if text not in ("", "0")]
 
 
 def from_variables(prefix: str, table: Table, variables: Mapping[str, str] = os.environ) -> Given:

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from covey_schemas import environment
+from covey_schemas import environment, ulimits, umask
 
 PYTHON = "COVEY_SLURM_PYTHON"
 FOLDER = "COVEY_SLURM_FOLDER"
 """Where the job's steps are booked."""
 TASKS = "COVEY_SLURM_TASKS"
 
-_BIN = str(Path(__file__).parents[1] / "bin")
+BIN = str(Path(__file__).parents[1] / "bin")
 _DEFAULTS = environment.DEFAULTS.decode()
 _ALWAYS = ("COVEY_", "SLURM")
 _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "TZ")
@@ -23,8 +23,8 @@ _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "TZ")
 def with_commands(path: str | None) -> dict[str, str]:
     """What lets a job call these commands, whether or not they are installed."""
     folders = (path or "/usr/local/bin:/usr/bin:/bin").split(os.pathsep)
-    others = (folder for folder in folders if folder != _BIN)
-    return {"PATH": os.pathsep.join([_BIN, *others]), PYTHON: sys.executable}
+    others = (folder for folder in folders if folder != BIN)
+    return {"PATH": os.pathsep.join([BIN, *others]), PYTHON: sys.executable}
 
 
 def exported(choice: str, variables: Mapping[str, str]) -> dict[str, str]:
@@ -95,11 +95,19 @@ def for_mpi(env: Mapping[str, str], addresses: list[str]) -> dict[str, str]:
     return own | {_DEFAULTS: "\t".join(filter(None, chosen))}
 
 
-def for_threads(env: dict[str, str], cpus: int) -> dict[str, str]:
-    """Where covey chose a number of threads for the whole node, a task gets its own."""
+def for_tasks(env: dict[str, str], cpus: int) -> dict[str, str]:
+    """Of what covey chose for this node, a task gets its own threads and its node's interface."""
     chosen = dict(item.partition("=")[::2] for item in env.get(_DEFAULTS, "").split("\t"))
     chosen.setdefault(environment.THREADS, "")
-    threads = [n for n in chosen if n.endswith("THREADS") and env.get(n, chosen[n]) == chosen[n]]
-    own = dict.fromkeys(threads, str(cpus))
-    items = (f"{name}={value}" for name, value in (chosen | own).items() if value)
-    return env | own | {_DEFAULTS: "\t".join(items)}
+    chosen = {name: value for name, value in chosen.items() if env.get(name, value) == value}
+    own = {name: str(cpus) for name in chosen if name.endswith("THREADS")}
+    local = {name for name in chosen if name.endswith("_IFNAME")}
+    items = (f"{n}={value}" for n, value in (chosen | own).items() if value and n not in local)
+    kept = {name: value for name, value in env.items() if name not in local}
+    return kept | own | {_DEFAULTS: "\t".join(items)}
+
+
+def of_limits() -> dict[str, str]:
+    """What gives a step this process's umask and ulimits."""
+    own = {umask.VARIABLE: umask.own(), ulimits.VARIABLE: ulimits.own_as_text()}
+    return {name.decode(): value.decode() for name, value in own.items()}

@@ -11,6 +11,7 @@ from covey_node.keeper.driver import StartFailed
 from covey_node.keeper.plain_driver import excess
 from covey_node.keeper.trees import Tree
 from covey_node.keeper_protocol import Plan, Spawn, Tenancy
+from covey_schemas.environment import DEFAULTS
 
 _CUDA_VISIBLE = b"CUDA_VISIBLE_DEVICES"
 
@@ -27,6 +28,9 @@ def place(plan: Plan, request: Spawn, host: Tree | None, node: str) -> tuple[Pla
         base = {name: hosts[name] for name in hosts if name.startswith(b"COVEY_")} | hosts_plan.env
     cwd = os.path.join(hosts_plan.cwd, plan.cwd) if plan.cwd else hosts_plan.cwd
     env = base | request.env | plan.env | {b"PWD": os.path.normpath(cwd)}
+    if DEFAULTS in hosts and DEFAULTS in request.env:
+        chosen = (hosts[DEFAULTS] + b"\t" + request.env[DEFAULTS]).split(b"\t")
+        env[DEFAULTS] = b"\t".join(reversed(dict.fromkeys(reversed(chosen))))
     for name in plan.kept:
         if name in hosts:
             env[name] = hosts[name]
