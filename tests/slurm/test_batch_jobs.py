@@ -142,7 +142,7 @@ def test_a_lone_srun_and_salloc_hold_nodes_only_while_they_run(lab):
     assert f"Granted job allocation {view.job}" in done.stderr
 
     (lab.folder / "listen.py").write_text(LISTEN)
-    with lab.popen("srun", sys.executable, "listen.py", 9) as srun:
+    with lab.popen("srun", sys.executable, "listen.py", 2) as srun:
         assert srun.stdout.readline() == "ready\n"
         (job := lab.client.job(lab.client.jobs(limit=1)[0].job)).signal("USR1")
         assert srun.stdout.readline() == "task 0 SIGUSR1\n"

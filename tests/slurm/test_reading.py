@@ -2,11 +2,13 @@
 
 from datetime import UTC, datetime
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
+from covey.client.beside import Piece
 from covey.slurm import notation
-from covey.slurm.launching import script_copy, table, variables
+from covey.slurm.launching import script_copy, streams, table, variables
 from covey.slurm.launching.bookings import Held
 from covey.slurm.launching.fitting import fit
 from covey.slurm.launching.needs import read_needs
@@ -296,3 +298,13 @@ def test_a_task_gets_its_own_nodes_interface_unless_the_user_chose_one():
 def test_mpi_keeps_its_shared_memory_between_machines_and_the_users_settings():
     settings = variables.for_mpi({"HYDRA_ENV": "all"}, ["10.0.0.1", "10.0.0.2"])
     assert not {"HYDRA_ENV", "OMPI_MCA_btl", "OMPI_MCA_btl_tcp_if_include"} & settings.keys()
+
+
+async def test_only_the_first_task_writes_to_the_terminal(capfd):
+    async def output():
+        for task in range(2):
+            yield Piece(task, "stdout", b"task %d\n" % task)
+
+    outputs = streams.Outputs(given("--pty", table.SRUN), [{"SLURM_JOB_ID": "1"}] * 2)
+    await outputs.carry(SimpleNamespace(output=output))
+    assert capfd.readouterr().out == "task 0\n"

@@ -28,6 +28,8 @@ class Outputs:
         self._to: dict[tuple[int, str], int] = {}
         for task, env in enumerate(environments):
             for stream, (pattern, own) in patterns.items():
+                # The terminal is the first task's alone.
+                pattern = "none" if task and "pty" in given else pattern
                 path = fill_path(pattern, path_values(env))
                 if path not in opened and pattern.lower() != "all":
                     opened[path] = open_output(path, append)
