@@ -21,7 +21,7 @@ from covey.slurm.launching.submitting import GRACE_SECONDS, Request
 from covey.slurm.main import connected, say
 from covey.slurm.notation import read_count, read_time, write_counts
 from covey.slurm.options import Given
-from covey.slurm.record import Record
+from covey.slurm.record import EVERY_NODE, Record, read_record
 from covey_schemas.errors import CoveyError, UsageError
 from covey_schemas.jobs import TERMINAL
 from covey_schemas.resources import GPU
@@ -166,11 +166,27 @@ class Launch:
             for number, task in enumerate(layout.tasks)
         ]
 
+    def _job_variables(self) -> dict[str, str]:
+        """A step has these even if srun does not, as after Snakemake has removed them."""
+        view, first = self._target.view, self._hosts[0]
+        record = read_record(view.command)
+        partitions = record.options.get("partition", "") if record else ""
+        return variables.prefixed(
+            CLUSTER_NAME="covey",
+            JOB_NAME=view.name,
+            JOB_USER=view.user,
+            JOB_ACCOUNT=view.labels.get("account"),
+            JOB_PARTITION=partitions.partition(",")[0] or EVERY_NODE,
+            JOB_CPUS_PER_NODE=write_counts(host.cpus for host in self._hosts),
+            CPUS_ON_NODE=first.cpus,
+            GPUS_ON_NODE=first.gpus or None,
+        )
+
     def _shared_variables(self, step: Step, layout: Layout, number: int) -> dict[str, str]:
         view, counts = self._target.view, Counter(task.host for task in layout.tasks)
         used = sorted(counts)
         tasks, spread = len(layout.tasks), write_counts(counts[at] for at in used)
-        env = variables.prefixed(JOB_NAME=view.name, JOB_USER=view.user)
+        env = self._job_variables()
         env |= variables.exported(self._given.text("export", "ALL"), self._env)
         env.pop("SLURM_STEP_GPUS", None)
         env |= variables.with_commands(env.get("PATH", self._env.get("PATH")))
