@@ -21,7 +21,7 @@ from covey.slurm.launching.submitting import GRACE_SECONDS, Request
 from covey.slurm.main import connected, say
 from covey.slurm.notation import read_count, read_time, write_counts
 from covey.slurm.options import Given
-from covey.slurm.record import Record
+from covey.slurm.record import EVERY_NODE, Record, read_record
 from covey_schemas.errors import CoveyError, UsageError
 from covey_schemas.jobs import TERMINAL
 from covey_schemas.resources import GPU
@@ -33,6 +33,7 @@ _OF_THE_JOB = {"time", "nodelist", "nodefile", "exclude", "nodes", "immediate"}
 
 def main(arguments: list[str]) -> int:
     values, words = table.SRUN.parse(arguments)
+    values = [*table.of_steps(), *values]
     if "help" in (given := Given(values)):
         print(table.usage("srun [OPTIONS] PROGRAM [ARGUMENT...]", table.SRUN))
         return 0
@@ -87,13 +88,13 @@ class Launch:
         firsts = {one.node: one for one in reversed(view.processes)}
         slots = Counter(one.node for one in view.processes)
         self._ranks = [firsts[node].rank for node in slots]
+        self._gpus = {
+            node: [device.id for device in firsts[node].devices if device.type == GPU]
+            for node in slots
+        }
+        cpus = view.resources["cpus"]
         self._hosts = [
-            Host(
-                node,
-                name,
-                max(1, int(view.resources["cpus"] * slots[node])),
-                sum(device.type == GPU for device in firsts[node].devices),
-            )
+            Host(node, name, max(1, int(cpus * slots[node])), len(self._gpus[node]))
             for node, name in zip(slots, hosts_of(view), strict=True)
         ]
 
@@ -165,12 +166,29 @@ class Launch:
             for number, task in enumerate(layout.tasks)
         ]
 
+    def _job_variables(self) -> dict[str, str]:
+        """A step has these even if srun does not, as after Snakemake has removed them."""
+        view, first = self._target.view, self._hosts[0]
+        record = read_record(view.command)
+        partitions = record.options.get("partition", "") if record else ""
+        return variables.prefixed(
+            CLUSTER_NAME="covey",
+            JOB_NAME=view.name,
+            JOB_USER=view.user,
+            JOB_ACCOUNT=view.labels.get("account"),
+            JOB_PARTITION=partitions.partition(",")[0] or EVERY_NODE,
+            JOB_CPUS_PER_NODE=write_counts(host.cpus for host in self._hosts),
+            CPUS_ON_NODE=first.cpus,
+            GPUS_ON_NODE=first.gpus or None,
+        )
+
     def _shared_variables(self, step: Step, layout: Layout, number: int) -> dict[str, str]:
         view, counts = self._target.view, Counter(task.host for task in layout.tasks)
         used = sorted(counts)
         tasks, spread = len(layout.tasks), write_counts(counts[at] for at in used)
-        env = variables.prefixed(JOB_NAME=view.name, JOB_USER=view.user)
+        env = self._job_variables()
         env |= variables.exported(self._given.text("export", "ALL"), self._env)
+        env.pop("SLURM_STEP_GPUS", None)
         env |= variables.with_commands(env.get("PATH", self._env.get("PATH")))
         env |= variables.of_place(self._target.number, [host.name for host in self._hosts])
         env |= variables.prefixed(
@@ -189,13 +207,14 @@ class Launch:
             env |= variables.prefixed(
                 NTASKS=tasks, NPROCS=tasks, NNODES=len(used), TASKS_PER_NODE=spread
             )
-        return variables.for_threads(env, step.cpus_per_task)
+        return variables.for_tasks(env, step.threads) | variables.of_limits()
 
     def _own_variables(self, layout: Layout) -> list[dict[str, str]]:
         on_host: dict[int, list[str]] = {}
         for number, task in enumerate(layout.tasks):
             on_host.setdefault(task.host, []).append(str(number))
         places = {at: place for place, at in enumerate(sorted(on_host))}
+        gpus = {at: ",".join(self._gpus_of(layout, at)) for at in on_host}
         return [
             {"SLURMD_NODENAME": self._hosts[task.host].name}
             | variables.prefixed(
@@ -203,6 +222,12 @@ class Launch:
                 LOCALID=task.local,
                 NODEID=places[task.host],
                 GTIDS=",".join(on_host[task.host]),
+                STEP_GPUS=gpus[task.host],
             )
             for number, task in enumerate(layout.tasks)
         ]
+
+    def _gpus_of(self, layout: Layout, host: int) -> list[str]:
+        seen = [task.gpus for task in layout.tasks if task.host == host]
+        held = enumerate(self._gpus[self._hosts[host].node])
+        return [gpu for at, gpu in held if any(one is None or at in one for one in seen)]
