@@ -50,7 +50,7 @@ class History:
             history.expect(msgspec.json.encode(one))
 
         with sources.reading(path, progress) as lines:
-            messages = export.read(map(keep, lines), str(path), remark, expect)
+            messages = export.read(map(keep, lines), str(path), remark, expect, history.jobs.keep)
             history.feed((at, one, _numbered(at, line)) for at, one in messages)
         return history
 

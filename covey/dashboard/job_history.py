@@ -1,6 +1,7 @@
 """Every job's steps and rounds, written down as the log is folded."""
 
 from collections import deque
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from covey.replay.past import Past
 from covey.replay.story import ProcessNames, describe
+from covey.replay.tails import Tails
 from covey_schemas import jobs
 from covey_schemas.envelopes import Fact, Message
 from covey_schemas.notes import ProcessNoted
@@ -15,8 +17,13 @@ from covey_schemas.notes import ProcessNoted
 _STEPS_PER_JOB = 200
 _ROUNDS_PER_JOB = 400
 _MOST_ENTRIES = 500_000
+_ERRORS_PER_JOB = 21
 _LONGEST_TEXT = 400
 _LONGEST_TRACEBACK = 8000
+_NOT_EXPORTED = (
+    "This export has no output of this process. "
+    "`covey export --last-lines` includes the end of each failed attempt's."
+)
 _LEFT_OUT = ("node.", "ports.prob", "process.accepted", "process.cleared", "job.forgotten")
 
 
@@ -39,14 +46,21 @@ class Round(Struct, frozen=True, gc=False):
     checkpoint: bool
 
 
+class Error(Struct, frozen=True, gc=False):
+    """What a job's own code last reported as its failure in one attempt."""
+
+    offset: int
+    attempt: int
+    text: str
+
+
 class JobHistory(Struct):
     """What was written down of one job. `omitted` steps are missing from its middle."""
 
     steps: list[Step] = []
     rounds: list[Round] = []
     omitted: int = 0
-    error: Step | None = None
-    """What the job's own code last reported as its failure."""
+    errors: list[Error] = []
 
 
 class _Ended(NamedTuple):
@@ -62,6 +76,8 @@ class JobHistories:
         self._nonces: dict[str, str] = {}
         self._ended: deque[_Ended] = deque()
         self._names = ProcessNames()
+        self._lines: dict[str, list[str]] = {}
+        self._exported: dict[str, Tails] = {}
         self._entries = 0
 
     def __call__(self, past: Past, message: Message) -> None:
@@ -74,6 +90,9 @@ class JobHistories:
         if (history := self._histories.get(job.nonce)) is None:
             history = self._histories[job.nonce] = JobHistory()
             self._nonces[job.id] = job.nonce
+            if job.spec.lines:
+                self._lines[job.nonce] = job.spec.lines
+                self._entries += len(job.spec.lines)
         self._entries -= len(history.steps) + len(history.rounds)
         time = message.time.timestamp()
         if isinstance(data, ProcessNoted):
@@ -95,6 +114,7 @@ class JobHistories:
             job, nonce = self._ended.popleft()
             history = self._histories.pop(nonce, JobHistory())
             self._entries -= len(history.steps) + len(history.rounds)
+            self._entries -= len(self._lines.pop(nonce, ()))
             if self._nonces.get(job) == nonce:
                 del self._nonces[job]
 
@@ -106,8 +126,20 @@ class JobHistories:
             steps,
             [one for one in history.rounds if one.offset <= offset],
             history.omitted if len(steps) >= _STEPS_PER_JOB // 2 else 0,
-            history.error if history.error and history.error.offset <= offset else None,
+            [one for one in history.errors if one.offset <= offset],
         )
+
+    def lines(self, nonce: str) -> Sequence[str]:
+        """An array's `lines`, as it was submitted."""
+        return self._lines.get(nonce, ())
+
+    def keep(self, tails: Tails) -> None:
+        """Take output that an export has."""
+        self._exported[tails.process] = tails
+
+    def exported_output(self, process: str) -> Tails | dict[str, str]:
+        """What was kept of a process, or else the `problem`."""
+        return self._exported.get(process) or {"problem": _NOT_EXPORTED}
 
     def last_seen(self, job: str) -> int | None:
         """The offset of the last step of the latest job with this id."""
@@ -119,7 +151,9 @@ def _note(history: JobHistory, noted: ProcessNoted, offset: int, time: float) ->
     number = noted.note.get("round")
     if noted.topic == "failure":
         text = "\n".join(part for part in noted.note.values() if isinstance(part, str))
-        history.error = Step(offset, time, noted.TYPE, text[-_LONGEST_TRACEBACK:])
+        others = [one for one in history.errors if one.attempt != noted.attempt]
+        latest = Error(offset, noted.attempt, text[-_LONGEST_TRACEBACK:])
+        history.errors = [*others, latest][-_ERRORS_PER_JOB:]
     elif isinstance(number, int):
         if len(history.rounds) >= _ROUNDS_PER_JOB:
             del history.rounds[1::2]

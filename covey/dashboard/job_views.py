@@ -1,75 +1,108 @@
 """Jobs at one moment: a page of those that match a search, or one in full."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import structs
 
-from covey.dashboard.parameters import Parameters, paged
+from covey.dashboard.job_history import JobHistories
+from covey.dashboard.job_search import Search
+from covey.dashboard.job_size import size
+from covey.dashboard.parameters import Page, Parameters, paged
 from covey.replay.past import Past
 from covey_schemas.allocations import ExplainWait, Explanation
 from covey_schemas.errors import Code, Rejected
-from covey_schemas.indices import read_indices
-from covey_schemas.jobs import JobView, ProcessView, SubmitJob
-from covey_services.read_models import JobRecord
+from covey_schemas.jobs import Failure, JobView, ProcessView, SubmitJob
 
 _JOBS_PER_PAGE = 50
-_RANKS_PER_PAGE = 16
+_PROCESSES_PER_PAGE = 16
 
 
 def jobs(past: Past, asked: Parameters) -> dict[str, Any]:
-    """The newest first. In place of its processes, each names its nodes."""
-    known = past.job_states()
-    found = past.job_states(lambda job, spec: _matches(asked, job, spec)) if asked.q else known
+    """The newest first, without their processes."""
+    known, search = past.job_states(), Search(asked.q)
+    found = search.among(past, known)
     chosen = [job for job, state in reversed(found.items()) if asked.state in (None, state)]
-    page = paged(chosen, asked.page, _JOBS_PER_PAGE).map(lambda job: _row(past.view(job)))
-    return {"counts": Counter(reversed(found.values())), "known": len(known), "jobs": page}
-
-
-def _row(view: JobView) -> dict[str, Any]:
-    nodes = list(dict.fromkeys(process.node for process in view.processes))
-    return {**_without_processes(view), "nodes": nodes[:2], "node_count": len(nodes)}
-
-
-def _matches(asked: Parameters, job: str, spec: SubmitJob) -> bool:
-    labels = (f"{key}={value}" for key, value in spec.labels.items())
-    return asked.matches(job, spec.name, spec.user, *spec.command, *labels)
-
-
-def _without_processes(view: JobView) -> dict[str, Any]:
-    return {name: value for name, value in structs.asdict(view).items() if name != "processes"}
-
-
-def job(past: Past, name: str, asked: Parameters, now: float) -> dict[str, Any]:
-    """One job, a page of its processes, and the one whose output is to be shown."""
-    if (found := past.job(name)) is None:
-        raise Rejected(Code.NOT_FOUND, f"there is no job {name:.64} at this moment.")
-    attempt = min(asked.attempt or found.attempt, found.attempt)
-    view = past.view(name, attempt)
-    processes = view.processes + (view.array.failures if view.array else [])
+    page = paged(chosen, asked.page, _JOBS_PER_PAGE)
     return {
-        "nonce": found.nonce,
-        "job": _without_processes(view),
-        "attempt": attempt,
-        "processes": paged(processes, asked.page, _RANKS_PER_PAGE),
-        "chosen": _chosen(past, found, view, asked),
-        "why": why(past, view, now),
+        "counts": Counter(reversed(found.values())),
+        "known": len(known),
+        "hint": search.hint,
+        "jobs": page.map(lambda job: _outline(past.spec(job), past.view(job, listed=True))),
     }
 
 
-def _chosen(past: Past, found: JobRecord, view: JobView, asked: Parameters) -> ProcessView | None:
-    """The process that was asked for, or else the one that failed, or else the first."""
-    if view.array is not None:
-        if asked.task is None and (shown := view.processes or view.array.failures):
-            return shown[0]
-        first = read_indices(found.spec.array or "0")[0]
-        task = first if asked.task is None else asked.task
-        return next(iter(past.view(found.id, task=task).processes), None)
-    failures = view.failure, *(one.failure for one in view.earlier)
-    failed = {one.process for one in failures if one}
-    wanted = (p for p in view.processes if p.rank == asked.rank)
-    blamed = (p for p in view.processes if p.id in failed)
-    return next(wanted, None) or next(blamed, None) or next(iter(view.processes), None)
+def _outline(spec: SubmitJob, view: JobView) -> dict[str, Any]:
+    fields = {name: value for name, value in structs.asdict(view).items() if name != "processes"}
+    return fields | {"size": size(spec, view)}
+
+
+def job(
+    past: Past, histories: JobHistories, name: str, asked: Parameters, now: float
+) -> dict[str, Any]:
+    """One attempt or task of a job, a page of its ranks, and the one whose output is shown."""
+    if (found := past.job(name)) is None:
+        raise Rejected(Code.NOT_FOUND, f"there is no job {name:.64} at this moment.")
+    attempt = min(asked.attempt or found.attempt, found.attempt)
+    view, earlier = past.view(name, attempt), past.earlier_attempt(name, attempt)
+    failure = earlier.failure if earlier else view.failure
+    if view.array is None:
+        ranks, of_array = past.ranks(name, attempt), {}
+    else:
+        task = _chosen_task(past, view, asked)
+        ranks = [] if task is None else past.view(name, task=task).processes
+        # The services let go of the lines of a job that succeeded a while ago.
+        lines = found.spec.lines or histories.lines(found.nonce)
+        of_array = {"task": task, "line": _line(lines, task), **_tasks(past, view, lines, asked)}
+    return {
+        "nonce": found.nonce,
+        "job": _outline(found.spec, view),
+        "attempt": attempt,
+        "earlier": earlier,
+        "processes": paged(ranks, asked.page, _PROCESSES_PER_PAGE),
+        "chosen": _chosen(ranks, asked.rank, None if view.array else failure),
+        "why": why(past, view, now),
+        **of_array,
+    }
+
+
+def _chosen(
+    ranks: list[ProcessView], rank: int | None, failure: Failure | None
+) -> ProcessView | None:
+    """The rank that was asked for, or else the one that failed, or else the first."""
+    wanted = (one for one in ranks if one.rank == rank)
+    blamed = (one for one in ranks if (one.id == failure.process if failure else _failed(one)))
+    return next(wanted, None) or next(blamed, None) or next(iter(ranks), None)
+
+
+def _failed(one: ProcessView) -> bool:
+    """Of a task's ranks, only the one that failed has a cause."""
+    return one.task is not None and one.cause is not None
+
+
+def _chosen_task(past: Past, view: JobView, asked: Parameters) -> int | None:
+    """Unless asked, never "one that runs": its output would be swapped under the reader."""
+    if asked.task is not None:
+        return asked.task
+    positions = past.task_positions(view.job, "failed") or past.task_positions(view.job, "all")
+    return past.task(view.job, positions[0]).task if positions else None
+
+
+def _tasks(past: Past, view: JobView, lines: Sequence[str], asked: Parameters) -> dict[str, Any]:
+    def row(position: int) -> dict[str, Any]:
+        process = past.task(view.job, position)
+        return structs.asdict(process) | {"line": _line(lines, process.task)}
+
+    which = asked.tasks or ("failed" if view.array and view.array.failed else "all")
+    page: Page[int] = paged(
+        past.task_positions(view.job, which), asked.task_page, _PROCESSES_PER_PAGE
+    )
+    return {"which": which, "tasks": page.map(row)}
+
+
+def _line(lines: Sequence[str], task: int | None) -> str | None:
+    return lines[task] if lines and task is not None else None
 
 
 def why(past: Past, waiter: JobView | str, now: float) -> Explanation | None:

@@ -1,7 +1,6 @@
 """The running cluster: its log, followed for good, and what only a query can tell."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
@@ -9,10 +8,10 @@ from typing import Self, TypeVar
 
 from covey import access
 from covey.client.link import Link
-from covey.client.output import STREAMS, read_end, settled_lines
 from covey.dashboard.history import History
 from covey.dashboard.metrics import Health
 from covey.replay import export, sources
+from covey.replay.tails import Tails, read_tails
 from covey_bus import log
 from covey_bus.connection import Delivery
 from covey_schemas.base import Query
@@ -27,7 +26,6 @@ _PAUSE_SECONDS = 2
 _TAIL_LINES = 500
 _TAIL_BYTES = 64 << 10
 _NOT_YOURS = "Only the job's owner and admins may read its output, and not with an observe token."
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 class Live:
@@ -123,21 +121,14 @@ class Live:
         answers = await asyncio.gather(*(self.ask(query()) for query in STATUS_QUERIES.values()))
         return Health(end, dict(zip(STATUS_QUERIES, answers, strict=True)))
 
-    async def output(self, node: str, process: str) -> dict[str, str]:
+    async def output(self, node: str, process: str) -> Tails | dict[str, str]:
         """The end of each of a process's streams, or the `problem` with reading them."""
-        texts: dict[str, str] = {}
-        for stream in STREAMS:
-            try:
-                end = await read_end(self._link, node, process, stream, _TAIL_LINES, _TAIL_BYTES)
-            except CoveyError as error:
-                if isinstance(error, Rejected) and error.code == Code.FORBIDDEN:
-                    return {"problem": _NOT_YOURS}
-                return {"problem": f"The node {node}, which keeps this output, does not answer."}
-            if end.missing:
-                return {"problem": f"The node {node} has no output of this process."}
-            text = _ESCAPES.sub("", end.data.decode(errors="replace"))
-            texts[stream] = "\n".join(settled_lines(text))
-        return texts
+        try:
+            return await read_tails(self._link, node, process, _TAIL_LINES, _TAIL_BYTES)
+        except Rejected as error:
+            return {"problem": _NOT_YOURS if error.code == Code.FORBIDDEN else str(error)}
+        except CoveyError:
+            return {"problem": f"The node {node}, which keeps this output, does not answer."}
 
 
 async def _fold(history: History, batch: list[Delivery]) -> None:

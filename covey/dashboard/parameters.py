@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from covey.replay.past import Until, read_until
 from covey_schemas.jobs import JobState
+from covey_services.read_models import TaskChoice
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -26,6 +27,8 @@ class Parameters(Struct, frozen=True):
     attempt: Annotated[int, Meta(ge=1)] | None = None
     rank: Number | None = None
     task: Number | None = None
+    tasks: TaskChoice | None = None
+    task_page: Number = 0
     start: Seconds | None = None
     end: Seconds | None = None
 

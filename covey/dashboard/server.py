@@ -183,7 +183,8 @@ class _Site:
 
     async def _job(self, request: web.Request) -> dict[str, Any]:
         name, asked = request.match_info["job"], _asked(request)
-        return await self._at(asked, lambda past, now: job_views.job(past, name, asked, now))
+        told = self._history.jobs
+        return await self._at(asked, lambda past, now: job_views.job(past, told, name, asked, now))
 
     async def job(self, request: web.Request) -> web.Response:
         name, history = request.match_info["job"], self._history
@@ -201,10 +202,10 @@ class _Site:
         return _json(found)
 
     async def output(self, request: web.Request) -> web.Response:
-        if self._live is None:
-            return _json({"problem": "Output stays on the nodes, so an export has none."})
         if (process := (await self._job(request))["chosen"]) is None:
             return _json({"problem": "No process has started."})
+        if self._live is None:
+            return _json(self._history.jobs.exported_output(process.id))
         return _json(await self._live.output(process.node, process.id))
 
     async def metrics(self, request: web.Request) -> web.Response:

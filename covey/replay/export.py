@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from covey.replay.tails import Tails
 from covey_schemas import lenient, logged, senders, wire
 from covey_schemas.catalog import COMMANDS
 from covey_schemas.cluster import CommandRejected
@@ -16,9 +17,11 @@ from covey_services import snapshot
 from covey_services.snapshot import Snapshot
 from covey_services.stored_json import format_of
 
-FORMAT = 1
+FORMAT = 2
+"""The latest. It adds OUTPUT, so an export without that stays in format 1 for earlier releases."""
 HEADER = "log.header"
 SNAPSHOT = "log.snapshot"
+OUTPUT = "log.output"
 UNREADABLE = "log.unreadable"
 _KEPT_BYTES = 1000
 
@@ -56,15 +59,20 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(_Line).decode
 
 
-def header() -> bytes:
+def header(with_output: bool = False) -> bytes:
     """An export's first line."""
-    data = {"format": FORMAT, "covey": version("covey")}
+    data = {"format": FORMAT if with_output else 1, "covey": version("covey")}
     return _encode({"type": HEADER, "id": "header", "data": data}) + b"\n"
 
 
 def snapshot_line(service: str, stored: bytes) -> bytes:
     """A snapshot, which follows the header if the log's start is gone."""
     return _encode({"type": SNAPSHOT, "id": service, "data": msgspec.Raw(stored)}) + b"\n"
+
+
+def output_line(tails: Tails) -> bytes:
+    """The end of a process's output, which comes before the event that names it as failed."""
+    return _encode({"type": OUTPUT, "id": tails.process, "data": tails}) + b"\n"
 
 
 def line(offset: int, key: str, body: bytes, message: Message | None) -> bytes:
@@ -103,6 +111,7 @@ def read(
     name: str,
     remark: Callable[[str], None],
     on_snapshot: Callable[[Snapshot], None],
+    on_output: Callable[[Tails], None] = lambda tails: None,
 ) -> Iterator[tuple[int, Message]]:
     """Each message with its offset. A cut last line is remarked on; any other bad one raises."""
     offset, cut, gaps = -1, None, False
@@ -132,6 +141,9 @@ def read(
         elif isinstance(parsed, _Line) and parsed.type == SNAPSHOT:
             on_snapshot(snapshot.read(parsed.data))
             continue
+        elif isinstance(parsed, _Line) and parsed.type == OUTPUT:
+            on_output(_tails(parsed, name, number))
+            continue
         else:
             offset += 1
         if offset <= previous:
@@ -147,6 +159,13 @@ def read(
             yield offset, message
     if cut is not None:
         remark(f"{name}: line {cut[0]} is cut short, so the log is used up to offset {offset}.")
+
+
+def _tails(parsed: _Line, name: str, number: int) -> Tails:
+    try:
+        return msgspec.json.decode(parsed.data, type=Tails)
+    except msgspec.MsgspecError as error:
+        raise _not_a_message(name, number, error) from None
 
 
 def _not_a_message(name: str, number: int, error: Exception) -> UsageError:

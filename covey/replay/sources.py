@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from covey.replay import export
 from covey.replay.past import Past
+from covey.replay.tails import FailureReader, Tails
 from covey_bus import log, snapshots
 from covey_bus.connection import Delivery
 from covey_schemas.base import SERVICES
@@ -55,10 +56,16 @@ def reading(path: Path, progress: Progress) -> Iterator[Iterator[bytes]]:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
 
 
-def from_file(past: Past, path: Path, progress: Progress, remark: Callable[[str], None]) -> None:
+def from_file(
+    past: Past,
+    path: Path,
+    progress: Progress,
+    remark: Callable[[str], None],
+    on_output: Callable[[Tails], None] = lambda tails: None,
+) -> None:
     """Stream an export into `past`."""
     with reading(path, progress) as lines:
-        past.feed(export.read(lines, str(path), remark, lambda one: past.expect([one])))
+        past.feed(export.read(lines, str(path), remark, lambda one: past.expect([one]), on_output))
 
 
 async def read_log(
@@ -88,11 +95,17 @@ async def from_log(past: Past, url: str, progress: Progress) -> None:
                 break
 
 
-async def export_log(url: str, out: BinaryIO, progress: Progress) -> int:
+async def export_log(
+    url: str, out: BinaryIO, progress: Progress, failures: FailureReader | None = None
+) -> int:
     """Write the live log as an export, and return how many messages it has."""
     count = 0
-    out.write(export.header())
+    out.write(export.header(with_output=failures is not None))
     async for batch in read_log(url, lambda *one: out.write(export.snapshot_line(*one)), progress):
-        out.writelines(export.line(one.offset, one.key, one.body, log.read(one)) for one in batch)
+        messages = [log.read(one) for one in batch]
+        if failures is not None:
+            out.writelines(map(export.output_line, await failures.read(messages)))
+        for one, message in zip(batch, messages, strict=True):
+            out.write(export.line(one.offset, one.key, one.body, message))
         count += len(batch)
     return count

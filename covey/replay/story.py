@@ -10,6 +10,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from covey.replay.past import Past
+from covey.replay.tails import Tails
 from covey_schemas import allocations, job_changes, jobs, nodes, ports, processes, usage
 from covey_schemas.base import Reason
 from covey_schemas.cluster import CommandRejected
@@ -68,6 +69,8 @@ class Story(Struct):
     waits: list[Wait] = []
     failure: jobs.AttemptView | None = None
     view: jobs.JobView | None = None
+    last_lines: list[str] = []
+    """Of the process that failed last, if the export has them."""
 
 
 class ProcessNames:
@@ -106,6 +109,11 @@ class StoryRecorder:
         self._own: dict[str, Cause] = {}
         self._others: OrderedDict[str, Cause] = OrderedDict()
         self._asked: OrderedDict[str, int] = OrderedDict()
+        self._exported: dict[str, Tails] = {}
+
+    def keep(self, tails: Tails) -> None:
+        """Take output that an export has."""
+        self._exported[tails.process] = tails
 
     def __call__(self, past: Past, message: Message) -> None:
         job = self.story.job
@@ -154,6 +162,8 @@ class StoryRecorder:
         if isinstance(data, jobs.JobRetrying | jobs.JobFailed) and data.reason and not excused:
             attempt = data.attempt - isinstance(data, jobs.JobRetrying)
             story.failure = story.failure or jobs.AttemptView(attempt, data.reason, data.failure)
+            tails = self._exported.get(data.failure.process) if data.failure else None
+            story.last_lines = tails.last_lines() if tails else []
         reason = view.reason if view.phase in ("held", "blocked", "queued", "backoff") else None
         last = story.waits[-1] if story.waits and story.waits[-1].seconds is None else None
         if last is not None and last.reason != reason:

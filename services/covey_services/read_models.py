@@ -3,15 +3,15 @@
 Every time here is on the wall clock.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from typing import cast
+from typing import Literal, cast
 
 from msgspec import Struct, structs
 
 from covey_schemas.allocations import ExplainWait, Explanation, Ledger, ListDevices
 from covey_schemas.base import SERVICES
-from covey_schemas.jobs import JobState, JobView, RerunJob, SubmitJob
+from covey_schemas.jobs import AttemptView, JobState, JobView, ProcessView, RerunJob, SubmitJob
 from covey_schemas.nodes import ListNodes, NodeJoined, NodeView
 from covey_schemas.ports import ListPorts, PortsView
 from covey_schemas.processes import Exit
@@ -21,12 +21,14 @@ from covey_services.cores import build
 from covey_services.device_scheduler.core import DeviceScheduler
 from covey_services.device_scheduler.queue import order
 from covey_services.device_scheduler.state import Allocation
-from covey_services.job_driver import endings, views
+from covey_services.job_driver import endings, task_views, views
 from covey_services.job_driver.core import JobDriver
-from covey_services.job_driver.state import Job
+from covey_services.job_driver.state import Array, Job
 from covey_services.kernel.fold import Fold
 from covey_services.port_allocator.core import PortAllocator
 from covey_services.process_manager.core import ProcessManager
+
+TaskChoice = Literal["all", "running", "failed"]
 
 
 class JobRecord(Struct, frozen=True, gc=False):
@@ -105,6 +107,43 @@ class ReadModel:
     ) -> JobView:
         """A known job, as `job.get` would give it."""
         return views.view(self._jobs[job], self._jobs, attempt, task, listed)
+
+    def spec(self, job: str) -> SubmitJob:
+        return self._jobs[job].spec
+
+    def nodes_of(self, job: str) -> list[str]:
+        """Where a job holds slots, or last ran."""
+        return views.nodes_of(self._jobs[job])
+
+    def earlier_attempt(self, job: str, number: int) -> AttemptView | None:
+        """How an attempt ended, if another followed it. A view lists only the latest few."""
+        for one in self._jobs[job].attempts[:-1]:
+            if one.number == number and one.reason is not None:
+                return AttemptView(number, one.reason, one.failure)
+        return None
+
+    def ranks(self, job: str, attempt: int) -> list[ProcessView]:
+        """A gang's processes, with the `cause` and `message` that only tasks have in a view."""
+        found = self._jobs[job]
+        runs = (found.run_of(one) for one in found.attempts if one.number == attempt)
+        ends = run.exits if (run := next(runs, None)) else {}
+        return [
+            structs.replace(one, cause=end.cause, message=end.message or end.signal)
+            if (end := ends.get(one.rank))
+            else one
+            for one in self.view(job, attempt).processes
+        ]
+
+    def task_positions(self, job: str, which: TaskChoice) -> Sequence[int]:
+        """An array's tasks so far, for `task`. The failed are in the order of their failure."""
+        return task_views.positions(self._jobs[job], self._array(job), which)
+
+    def task(self, job: str, position: int) -> ProcessView:
+        """The process of a task that failed, or else its first."""
+        return task_views.view(self._jobs[job], self._array(job), position)
+
+    def _array(self, job: str) -> Array:
+        return cast(Array, self._jobs[job].array)
 
     def failed_tasks(self, job: str, exits: list[Exit]) -> int | None:
         """How many of these exits are failures, if the job is an array."""

@@ -47,6 +47,18 @@ def test_format_1_replays_whole(cli):
     assert moment["offset"] == MESSAGES[-1]["offset"]
 
 
+def test_format_2_has_the_last_lines_of_a_failed_job_as_text(cli):
+    path = FIXTURE.with_name("export-2.jsonl")
+    assert states(cli.json("replay", path))["loud"] == ("failed", 1)
+    done = cli.covey("replay", path, "--job", "loud")
+    assert "  | 99%\n  | ValueError: <b>\\x1b]0;x\\x07\n" in done.stdout and not done.stderr
+    failed = cli.json("replay", path, "--job", "loud")["story"]["steps"]
+    offset = next(step["offset"] for step in failed if step["type"] == "job.failed")
+    for at, count in ((offset - 1, 0), (offset, 2)):
+        story = cli.json("replay", path, "--job", "loud", "--at", at)["story"]
+        assert len(story["last_lines"]) == count
+
+
 def test_a_log_of_format_2_replays_whole(cli):
     done = cli.covey("replay", FIXTURE.with_name("log-2.jsonl"), "--json")
     moment = json.loads(done.stdout)
@@ -105,7 +117,7 @@ def test_a_copy_saved_on_windows_reads_the_same(cli, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda text: text.replace('"format":1', '"format":2'), "format 2"),
+        (lambda text: text.replace('"format":1', '"format":3'), "format 3"),
         (lambda text: text.replace('{"offset":7,', "oops"), "line 9 is not a message"),
         (lambda text: "job,state\n1,ok\n", "line 1 is not a message"),
     ],

@@ -6,7 +6,7 @@ import sys
 from contextlib import aclosing
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import typer
 
@@ -17,12 +17,14 @@ from covey.cli.terminal.text import remark
 from covey.client.cluster import AsyncCluster
 from covey.client.events import read_events
 from covey.client.finding import find_job, is_number
+from covey.client.link import Link
 from covey.drafts import replacing
 from covey.replay.export import with_offset
-from covey.replay.sources import export_log
+from covey.replay.sources import Progress, export_log
+from covey.replay.tails import FailureReader
 from covey_schemas.base import check, is_name
 from covey_schemas.errors import Rejected, Unavailable, UsageError
-from covey_schemas.units import read_moment
+from covey_schemas.units import plural, read_moment
 
 _ANSWER_SECONDS = 2
 
@@ -93,9 +95,31 @@ async def _id_of(word: str, cluster: AsyncCluster) -> str:
 
 def export(
     file: Annotated[Path, file_argument("FILE", "Where to write, or - for stdout.")],
+    last_lines: Annotated[
+        bool, switch("--last-lines", "Include the end of failed jobs' output, which is private.")
+    ] = False,
 ) -> None:
     """Write the whole log to a file, which `covey replay` reads with no broker."""
     url = settled_url()
+
+    async def write(out: BinaryIO, update: Progress) -> tuple[int, FailureReader | None]:
+        if not last_lines:
+            return await export_log(url, out, update), None
+        failures = FailureReader(link := Link(None))
+        try:
+            return await export_log(url, out, update, failures), failures
+        finally:
+            await link.close()
+
     with replacing(file) as out, progress("exporting") as update:
-        count = asyncio.run(export_log(url, out, update))
+        count, failures = asyncio.run(write(out, update))
     remark(f"wrote {count:,} messages to {file}")
+    if failures is not None:
+        remark(_describe_output(failures))
+
+
+def _describe_output(reader: FailureReader) -> str:
+    told = f"it has the last lines of {reader.found:,} of {plural(reader.failures, 'failure')}."
+    if reader.found == reader.failures:
+        return told
+    return f"{told} The rest are pruned, on nodes that do not answer, or not yours to read."

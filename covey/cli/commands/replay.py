@@ -10,6 +10,7 @@ import msgspec
 from covey.cli.connecting import settled_url
 from covey.cli.parameters import AsJson, complete_job, expanded, file_argument, option
 from covey.cli.terminal.progress import progress
+from covey.cli.terminal.summaries import quote_output
 from covey.cli.terminal.tables import (
     describe_holder,
     describe_state,
@@ -93,7 +94,7 @@ def _read(
         if file is None:
             asyncio.run(sources.from_log(past, settled_url(), update))
         else:
-            sources.from_file(past, file, update, remark)
+            sources.from_file(past, file, update, remark, recorder.keep)
     return past, recorder, timeline
 
 
@@ -160,6 +161,9 @@ def _print_story(story: Story) -> None:
         print(plain(f"Attempt {wait.attempt} {span}: {wait.reason.message}"))
     if (first := story.failure) is not None:
         print(plain(f"First failure, in attempt {first.attempt}: {first.reason.message}"))
+    if story.last_lines:
+        print("Last lines of the process that failed last:")
+        print("\n".join(plain(quote_output(line)) for line in story.last_lines))
     code = "" if view.exit_code is None else f", exit code {view.exit_code}"
     print(f"State: {describe_state(view)}{code}")
 

@@ -148,8 +148,12 @@ async def describe_last_lines(link: Link, view: JobView) -> list[str]:
     command = " --".join([f"covey logs {view.job}", *which])
     return [
         f"last lines of {', '.join(which)} (all of it: {command}):",
-        *(f"  | {shorten(_COLOUR.sub('', line).expandtabs(), _LONGEST_LINE)}" for line in lines),
+        *map(quote_output, lines),
     ]
+
+
+def quote_output(line: str) -> str:
+    return f"  | {shorten(_COLOUR.sub('', line).expandtabs(), _LONGEST_LINE)}"
 
 
 async def summarize(link: Link, view: JobView) -> str:

@@ -1,11 +1,15 @@
-// One job: how it stands, its ranks, attempts, output and story.
+// One job: how it stands, its attempts and its story.
 
-import { h, morph, surface } from "./dom.js";
-import { clock, commandLine, duration, memory, number, percent, plural, seconds, sentence, stamp } from "./format.js";
-import { badge, empty, jobLink, pager, panel, size, table } from "./parts.js";
-import { fetchJson, here, route, to } from "./route.js";
+import { h, surface } from "./dom.js";
+import { clock, commandLine, duration, memory, number, plural, seconds, sentence, stamp } from "./format.js";
+import { labels } from "./jobs.js";
+import * as output from "./output.js";
+import { badge, empty, jobLink, panel } from "./parts.js";
+import { processName, ranks, tasks } from "./processes.js";
+import { here, to } from "./route.js";
 
-let output = { of: null }, reading = false;
+const NO_FAILURES = ["preempted", "requeued", "finished", "resized"];
+const stateOf = (earlier) => (NO_FAILURES.includes(earlier.reason.code) ? "cancelled" : "failed");
 
 export function missing({ error, last_seen }) {
   const box = empty("Nothing to show", sentence(error));
@@ -14,43 +18,73 @@ export function missing({ error, last_seen }) {
 }
 
 export function render(data) {
-  const { job, tale, chosen } = data;
-  if (output.of !== (chosen?.id ?? null)) output = { of: chosen?.id ?? null };
+  const { job, tale } = data;
   return h(
     ".stack",
     summary(data),
     h(
       ".split.wide",
-      h(".stack", h(".slot", standing(data)), h(".slot", job.array && progress(job.array)),
-        h(".slot", tale.rounds.length > 0 && rounds(tale.rounds)), h(".slot", ranks(data)),
-        panel("Output", h("small", chosen && `${chosen.task == null ? `rank ${chosen.rank}` : `task ${chosen.task}`} on ${chosen.node}`),
-          h(".output", { id: "output" }, streams()))),
+      h(".stack", h(".slot", data.earlier ? earlierAttempt(data) : standing(data)), h(".slot", job.array && progress(job.array)),
+        h(".slot", tale.rounds.length > 0 && rounds(tale.rounds)), h(".slot", job.array && tasks(data)), h(".slot", ranks(data)),
+        output.render(data)),
       h(".stack", h(".slot", job.earlier.length > 0 && attempts(data)), story(data)),
     ),
   );
 }
 
-function summary({ job, now }) {
-  const fact = (label, value) => value != null && h("div", h("label", label), h("b", value));
-  const submitted = seconds(job.submitted), end = seconds(job.ended ?? now);
-  const window = { start: submitted, end: job.ended && end };
+// The buttons in the job's header.
+function actions(job) {
+  const window = { start: seconds(job.submitted), end: job.ended && seconds(job.ended) };
   return h(
-    "section.panel.summary",
-    h(".title", h("h1", jobLink(job.job, job.name)), badge(job.state),
-      !["running", "ended"].includes(job.phase) && h("small", job.phase),
-      h("a.button", { href: to("timeline", window) }, "On the timeline")),
-    h("code", commandLine(job.command)),
-    h(".facts", fact("User", job.user), fact("Size", size(job)),
-      fact("Memory each", job.resources.memory && memory(job.resources.memory)),
-      fact("Submitted", stamp(submitted)), fact(job.attempt > 1 ? "Until this attempt" : "Waited", duration(seconds(job.started ?? end) - submitted)),
-      fact("Ran for", job.started && duration(end - seconds(job.started))),
-      fact("Attempt", job.attempt), fact("Exit code", job.exit_code), fact("Priority", job.priority || null),
-      Object.entries(job.labels).map(([key, value]) => fact(key, value))),
+    ".actions",
+    h("a.button", { href: to("timeline", window) }, "On the timeline"),
   );
 }
 
-function standing({ job, why, tale }) {
-  const reason = why?.reason ?? job.reason ?? job.warning, { failure } = job;
+function summary({ job, now }) {
+  const fact = (label, value) => value != null && h("div", h("label", label), h("b", value));
+  const submitted = seconds(job.submitted), end = seconds(job.ended ?? now), roles = Object.entries(job.spec.roles);
+  const memoryOf = ({ resources }) => (resources ?? job.resources).memory;
+  return h(
+    "section.panel.summary",
+    h(".title", h("h1", jobLink(job.job, job.name)), badge(job.state),
+      h("small", !["running", "ended"].includes(job.phase) && job.phase), actions(job)),
+    h("code", roles.some(([, role]) => role.command)
+      ? roles.map(([name, role]) => h("div", h("b", `${name}: `), commandLine(role.command ?? job.command)))
+      : commandLine(job.command)),
+    h(".facts", fact("User", job.user), fact("Size", job.size),
+      (roles.length ? roles : [[null, job]]).map(([name, part]) =>
+        fact(name ? `Memory each ${name}` : "Memory each", memoryOf(part) && memory(memoryOf(part)))),
+      fact("Submitted", stamp(submitted)), fact(job.attempt > 1 ? `Until attempt ${job.attempt}` : "Waited", duration(seconds(job.started ?? end) - submitted)),
+      fact(job.attempt > 1 ? `Attempt ${job.attempt} ran for` : "Ran for", job.started && duration(end - seconds(job.started))),
+      fact("Attempts", job.attempt), fact("Exit code", job.exit_code), fact("Priority", job.priority || null)),
+    h(".slot", labels(job)),
+  );
+}
+
+function cause(reason, failure, error) {
+  return [
+    h("p", sentence(reason.message)),
+    failure && !reason.message.includes(failure.node) && h("p.quiet", `First to fail: ${processName(failure)} on ${failure.node}, `,
+      failure.signal ? `killed by ${failure.signal}.` : `exit code ${failure.exit_code ?? "unknown"}.`),
+    error && h("pre", error.text),
+  ];
+}
+
+const errorOf = ({ tale, attempt }) => tale.errors.find((one) => one.attempt === attempt);
+
+function earlierAttempt(data) {
+  const { earlier, job } = data, state = stateOf(earlier);
+  return h(
+    `section.callout.${state}`,
+    h("h2", `Why attempt ${earlier.attempt} ${state === "failed" ? "failed" : "ended"}`),
+    cause(earlier.reason, earlier.failure, state === "failed" && errorOf(data)),
+    h("p", h("a.link", { href: here({ attempt: null, rank: null, page: null }) }, `Go to the latest, attempt ${job.attempt}`)),
+  );
+}
+
+function standing(data) {
+  const { job, why } = data, reason = why?.reason ?? job.reason ?? job.warning;
   if (!reason) return null;
   const titles = { waiting: "Why it waits", failed: "Why it failed", running: job.reason ? "Why it is stopping" : "Warning" };
   const others = (label, names, count) =>
@@ -58,10 +92,7 @@ function standing({ job, why, tale }) {
   return h(
     `section.callout.${job.state}`,
     h("h2", titles[job.state] ?? "Why it ended"),
-    h("p", sentence(reason.message)),
-    failure && !reason.message.includes(failure.node) && h("p.quiet", `First to fail: ${failure.task == null ? `rank ${failure.rank}` : `task ${failure.task}`} on ${failure.node}, `,
-      failure.signal ? `killed by ${failure.signal}.` : `exit code ${failure.exit_code ?? "unknown"}.`),
-    job.state === "failed" && tale.error && h("pre", tale.error.text),
+    cause(reason, job.failure, job.state === "failed" && errorOf(data)),
     why && [
       why.groups.map(({ nodes, count, problem }) =>
         h("p.quiet", h("b", nodes.join(", "), count > nodes.length && ` and ${number(count - nodes.length)} more`), ` ${problem}`)),
@@ -75,11 +106,11 @@ function standing({ job, why, tale }) {
 }
 
 function progress(array) {
-  const states = ["succeeded", "failed", "cancelled", "running", "waiting"];
-  return panel("Progress", h("small", `${percent((array.succeeded + array.failed + array.cancelled) / array.total)} of ${plural(array.total, "task")}`),
-    h(".padded", h(".progress", states.map((state) => array[state] > 0 && h(`i.${state}`, { "--part": array[state] }))),
+  const states = ["succeeded", "failed", "cancelled", "running", "waiting"].filter((state) => array[state] > 0);
+  return panel("Progress", h("small", `${number(array.succeeded + array.failed)} of ${plural(array.total, "task")} ran to their end`),
+    h(".padded", h(".progress", states.map((state) => h(`i.${state}`, { "--part": array[state] }))),
       h("p.others", states.map((state) => badge(state, `${number(array[state])} ${state}`))),
-      array.failed > 0 && h("p.quiet", `The numbers of the failed tasks: ${array.failed_tasks}`)));
+      array.failed > 0 && h("p.quiet.numbers", `The numbers of the failed tasks: ${array.failed_tasks}`)));
 }
 
 function rounds(all) {
@@ -89,33 +120,14 @@ function rounds(all) {
   return panel("Rounds", h("small", facts.filter(Boolean).join(" · ")), h(".padded", h("canvas", { id: "rounds" })));
 }
 
-function ranks({ job, processes, chosen, attempt }) {
-  if (!processes.total) return null;
-  const row = (one) => {
-    // Ranks that covey stopped are not to blame, so only the first to fail is red.
-    const blamed = job.array || attempt !== job.attempt || job.failure?.process === one.id;
-    const ended = !one.exit_code ? "succeeded" : blamed ? "failed" : "cancelled";
-    const state = one.state === "exited" ? ended : one.state;
-    const link = here(job.array ? { task: one.task } : { rank: one.rank });
-    return h("tr", { "aria-current": one.id === chosen?.id && "true" },
-      h("td", h("a", { href: link }, `${job.array ? "task" : "rank"} ${one.task ?? one.rank}`)),
-      h("td", badge(state, one.state === "exited" ? `exit ${one.exit_code}` : state)), h("td", one.role), h("td", one.node),
-      h("td", one.devices.map(({ type, id, share }) => `${type} ${id}${share < 1 ? ` (${percent(share)})` : ""}`).join(", ")),
-      h("td.quiet", one.pid), h("td.quiet", one.ports.join(", ")));
-  };
-  return panel(job.array ? "Running and failed tasks" : `Ranks of attempt ${attempt}`, pager(processes),
-    table(["Process", "State", "Role", "Node", "Devices", "PID", "Ports"], processes.items.map(row)));
-}
-
-const NO_FAILURES = ["preempted", "requeued", "finished", "resized"];
-
 function attempts({ job, attempt: shown }) {
-  const row = (attempt, state, reason) =>
+  const row = (attempt, mark, reason) =>
     h("li", { "aria-current": attempt === shown && "true" },
-      h(".title", h("a", { href: here({ attempt, rank: null, page: null }) }, `Attempt ${attempt}`), badge(state)),
+      h(".title", h("a", { href: here({ attempt, rank: null, page: null }) }, `Attempt ${attempt}`), mark),
       reason && h("p", sentence(reason.message)));
+  const ending = (one) => (stateOf(one) === "failed" ? badge("failed") : badge("cancelled", one.reason.code));
   return panel("Attempts", null,
-    h("ol.queue", job.earlier.map((one) => row(one.attempt, NO_FAILURES.includes(one.reason.code) ? one.reason.code : "failed", one.reason)), row(job.attempt, job.state, job.ended && job.reason)));
+    h("ol.queue", job.earlier.map((one) => row(one.attempt, ending(one), one.reason)), row(job.attempt, badge(job.state), job.ended && job.reason)));
 }
 
 function story({ job, tale }) {
@@ -127,28 +139,9 @@ function story({ job, tale }) {
   return panel("Story", h("small", tale.omitted > 0 && `${plural(tale.omitted, "step")} left out`), h("ol.story", tale.steps.map(step)));
 }
 
-function streams() {
-  const written = ["stdout", "stderr"].filter((name) => output[name]);
-  if (!written.length) return [h("p.quiet", output.problem ?? output.error ?? ("stdout" in output ? "It has written nothing." : "Reading…"))];
-  return written.map((name) => h("div", h("label", name), h(".tail", h("pre", output[name]))));
-}
-
 export function after({ tale }) {
   if (tale.rounds.length) chart(tale.rounds);
-  if (!reading) readOutput();
-}
-
-// A silent node takes seconds to give up on, so the rest of the view does not wait for this.
-async function readOutput() {
-  const { path, parameters } = route(), { of } = output;
-  reading = true;
-  const found = await fetchJson(`${path}/output`, parameters).catch(() => ({}));
-  reading = false;
-  const box = document.getElementById("output");
-  if (!box) return;
-  if (output.of !== of) return readOutput();
-  output = { of, ...found };
-  morph(box, streams());
+  output.read();
 }
 
 function chart(all) {

@@ -2,12 +2,14 @@
 
 import { h } from "./dom.js";
 import { commandLine, duration, number, seconds, stamp } from "./format.js";
-import { badge, empty, jobLink, pager, search, size, table } from "./parts.js";
-import { here, route } from "./route.js";
+import { badge, empty, jobLink, pager, search, table } from "./parts.js";
+import { here, route, to } from "./route.js";
 
 const STATES = ["running", "waiting", "succeeded", "failed", "cancelled"];
+const HELP = "A field such as user:, name: or node: matches a whole value. Use * for a part, as in name:train*.";
+const NODES_NAMED = 2, LABELS_LISTED = 3;
 
-export function render({ jobs, counts, known, now }) {
+export function render({ jobs, counts, known, hint, now }) {
   if (!known) return empty("No jobs yet", "Run one, and it appears here:", "covey run -n 2 -- python train.py");
   const filter = (state, count) =>
     h("a", { href: here({ state, page: null }), "aria-current": route().parameters.state == state && "true" },
@@ -16,23 +18,41 @@ export function render({ jobs, counts, known, now }) {
   const heads = ["Job", "State", "User", "Size", "Nodes", "Submitted", "Ran for", "Command, or reason"];
   return h(
     ".stack",
-    h(".toolbar", search("Find an id, name, user, command or label"),
+    h(".toolbar", search("Words, user: name: node: state: key=value"),
       h("nav.segments", filter(null, all), STATES.map((state) => filter(state, counts[state]))), pager(jobs)),
-    h(".panel", jobs.total ? table(heads, jobs.items.map((job) => row(job, now))) : empty("No job matches", "Try another search.")),
+    h(".panel", jobs.total ? table(heads, jobs.items.map((job) => row(job, now))) : empty("No job matches", hint ?? HELP)),
   );
+}
+
+// Each leads to the jobs that have it.
+export function labels(job, most = Infinity) {
+  const all = Object.entries(job.labels).map(([key, value]) => `${key}=${value}`);
+  const link = (label) => h("a", { href: to("jobs", { q: /\s/.test(label) ? `label:"${label}"` : `label:${label}` }), title: label }, label);
+  return all.length > 0 && h(".labels", all.slice(0, most).map(link), all.length > most && h("small", `+${all.length - most}`));
+}
+
+// The address has the search and the page. The browser would scroll before the rows are there.
+addEventListener("click", ({ target }) => {
+  if (route().path === "jobs" && target.closest("a.job")) history.replaceState({ scrollY }, "");
+});
+
+export function after() {
+  if (history.state?.scrollY == null) return;
+  scrollTo(0, history.state.scrollY);
+  history.replaceState(null, "");
 }
 
 function row(job, now) {
   // What held a job up when it was queued may be long gone. Its own view says what does now.
   const reason = job.reason?.code === "busy" ? null : job.reason;
-  const more = job.node_count - job.nodes.length, detail = reason?.message ?? commandLine(job.command);
+  const more = job.nodes.length - NODES_NAMED, detail = reason?.message ?? commandLine(job.command);
   return h(
     "tr",
-    h("td", jobLink(job.job, job.name)),
+    h("td.named", jobLink(job.job, job.name), labels(job, LABELS_LISTED)),
     h("td", badge(job.state)),
     h("td", job.user),
-    h("td", size(job)),
-    h("td", job.nodes.join(", "), more > 0 && ` +${more}`),
+    h("td.size", job.size),
+    h("td", job.nodes.slice(0, NODES_NAMED).join(", "), more > 0 && ` +${more}`),
     h("td.quiet", stamp(job.submitted)),
     h("td", job.started && duration(seconds(job.ended ?? now) - seconds(job.started))),
     h(`td.rest.quiet${reason ? "" : ".mono"}`, { title: detail }, detail),

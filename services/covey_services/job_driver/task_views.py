@@ -1,6 +1,6 @@
 """An array's tasks as callers see them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from covey_schemas.indices import write_indices
@@ -90,6 +90,16 @@ def page(job: Job, array: Array, query: ListTasks) -> list[ProcessView]:
         sent = (position for position in every if _was_sent(job, array, position))
         positions = islice(sent, min(query.skip, len(every)), min(end, len(every)))
     return [view(job, array, position) for position in positions]
+
+
+def positions(job: Job, array: Array, which: str) -> Sequence[int]:
+    """Of the tasks that have `failed`, that are `running`, or else of all that were sent out."""
+    if which == "failed":
+        return array.failed
+    if which == "running":
+        return _running(job)
+    every = range(len(array.codes))
+    return [one for one in every if _was_sent(job, array, one)] if array.cancelled else every
 
 
 def summary(job: Job, array: Array, task: int | None = None) -> ArrayView:
