@@ -78,5 +78,5 @@ def _word(word: str) -> Callable[[str, str], bool]:
     elif "=" in word.strip("="):
         pattern = re.compile(rf"(?<!\w){escaped}(?![\w.-])")
     else:
-        pattern = re.compile(escaped)
+        pattern = re.compile(escaped + r"(?!\d)" * word[-1:].isdecimal())
     return lambda job, text: bool(whole.search(job) or pattern.search(text))

@@ -6,8 +6,8 @@ import { badge, empty, jobLink, pager, search, table } from "./parts.js";
 import { here, route, to } from "./route.js";
 
 const STATES = ["running", "waiting", "succeeded", "failed", "cancelled"];
-const HELP = "A field such as user:, name: or node: matches a whole value. Use * for a part, as in name:train*.";
-const NODES_NAMED = 2, LABELS_LISTED = 3;
+const HELP = "A field such as user:, name:, node: or state: matches a whole value. Use * for a part, as in name:train*.";
+const NODES_NAMED = 2, LABELS_LISTED = 2;
 
 export function render({ jobs, counts, known, hint, now }) {
   if (!known) return empty("No jobs yet", "Run one, and it appears here:", "covey run -n 2 -- python train.py");
@@ -18,7 +18,7 @@ export function render({ jobs, counts, known, hint, now }) {
   const heads = ["Job", "State", "User", "Size", "Nodes", "Submitted", "Ran for", "Command, or reason"];
   return h(
     ".stack",
-    h(".toolbar", search("Words, user: name: node: state: key=value"),
+    h(".toolbar", search("Find words, user:ann, key=value"),
       h("nav.segments", filter(null, all), STATES.map((state) => filter(state, counts[state]))), pager(jobs)),
     h(".panel", jobs.total ? table(heads, jobs.items.map((job) => row(job, now))) : empty("No job matches", hint ?? HELP)),
   );
@@ -29,17 +29,6 @@ export function labels(job, most = Infinity) {
   const all = Object.entries(job.labels).map(([key, value]) => `${key}=${value}`);
   const link = (label) => h("a", { href: to("jobs", { q: /\s/.test(label) ? `label:"${label}"` : `label:${label}` }), title: label }, label);
   return all.length > 0 && h(".labels", all.slice(0, most).map(link), all.length > most && h("small", `+${all.length - most}`));
-}
-
-// The address has the search and the page. The browser would scroll before the rows are there.
-addEventListener("click", ({ target }) => {
-  if (route().path === "jobs" && target.closest("a.job")) history.replaceState({ scrollY }, "");
-});
-
-export function after() {
-  if (history.state?.scrollY == null) return;
-  scrollTo(0, history.state.scrollY);
-  history.replaceState(null, "");
 }
 
 function row(job, now) {
