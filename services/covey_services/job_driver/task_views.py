@@ -1,6 +1,6 @@
 """An array's tasks as callers see them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from covey_schemas.indices import write_indices
@@ -97,6 +97,14 @@ def _waiting(job: Job, array: Array, running: list[int]) -> str:
     sent = sorted({*array.again, *array.out}.difference(running, array.cancelled))
     unsent = numbers.text_from(len(array.codes), array.cancelled)
     return ",".join(filter(None, (write_indices(map(numbers.__getitem__, sent)), unsent)))
+def positions(job: Job, array: Array, which: str) -> Sequence[int]:
+    """Of the tasks that have `failed`, that are `running`, or else of all that were sent out."""
+    if which == "failed":
+        return array.failed
+    if which == "running":
+        return _running(job)
+    every = range(len(array.codes))
+    return [one for one in every if _was_sent(job, array, one)] if array.cancelled else every
 
 
 def summary(job: Job, array: Array, task: int | None = None) -> ArrayView:
