@@ -144,6 +144,7 @@ _SECTIONS = {
     "Time and stopping": {
         "time_limit": Flag("--time-limit TIME", str, "Limit for each attempt, such as 1h30m."),
         "warn": Flag("--warn SIGNAL@TIME", str, "Send SIGNAL so long before the time limit."),
+        "stall": Flag("--stall TIME", str, "Fail an attempt that shows no progress for so long."),
         "stop_signal": Flag("--stop-signal SIGNAL", str, "What stops the job. Default: TERM."),
         "grace": Flag("--grace TIME", str, "Time from the stop signal to SIGKILL. Default: 10s."),
         "signal_all": Flag("--signal-all", bool, "Signal all its processes at once when it stops."),

@@ -97,6 +97,7 @@ class JobOptions(TypedDict, total=False):
     image: StrPath | None
     solo: bool
     task_ids: bool
+    stall: Duration | timedelta | None
 
 
 class SyncedJob(SubmitJob, frozen=True):

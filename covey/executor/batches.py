@@ -35,6 +35,7 @@ from covey_schemas.jobs import (
 )
 from covey_schemas.notes import ProcessNoted
 from covey_schemas.processes import Exit, ProcessesExited
+from covey_schemas.stalls import STALLED
 
 T = TypeVar("T")
 
@@ -372,6 +373,7 @@ def _ending(task: ProcessView, end: Exit | None) -> Reason | None:
         return Reason("node_lost", f"{who} was lost{detail}")
     # A program that was warned of its limit may have stopped by itself.
     cause = "time_limit" if task.exit_code == EXIT_TIME_LIMIT != end.exit_code else end.cause
+    cause = STALLED if task.cause == STALLED else cause
     how = {
         _EXIT: f"was killed by {end.signal}" if end.signal else f"exited with code {end.exit_code}",
         "oom": f"ran out of memory{detail}",

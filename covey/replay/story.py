@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from covey.replay.past import Past
-from covey_schemas import allocations, job_changes, jobs, nodes, ports, processes, usage
+from covey_schemas import allocations, job_changes, jobs, nodes, ports, processes, stalls, usage
 from covey_schemas.base import Reason
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Fact, Message, Request
@@ -218,6 +218,13 @@ def describe(data: object, name: Callable[[str], str]) -> str:
             return f"on {data.node}, {_some(_exit(name(one.id), one) for one in data.processes)}"
         case processes.ProcessesLost():
             return _some(f"{name(one)} on {n}" for n, ids in data.processes.items() for one in ids)
+        case stalls.ProcessesQuiet() | stalls.ProcessesInspected(samples=[]):
+            states = (
+                f"{name(one.id)} is {'quiet' if one.quiet else 'active'}" for one in data.processes
+            )
+            return f"on {data.node}, {_some(states)}"
+        case stalls.ProcessesInspected():
+            return f"on {data.node}, still quiet: {_some(_sampled(data.samples, name))}"
         case usage.GpusIdle():
             idle = _some(f"{node} gpu:{one}" for node, ids in data.gpus.items() for one in ids)
             return f"no load for {format_duration(data.seconds)}: {idle}" if idle else "busy again"
@@ -235,6 +242,13 @@ def _exit(name: str, end: processes.Exit) -> str:
     how = f"was killed by {end.signal}" if end.signal else f"exited with code {end.exit_code}"
     notes = [note for note in (end.cause != "exit" and end.cause, end.message) if note]
     return f"{name} {how}" + (f" ({': '.join(notes)})" if notes else "")
+
+
+def _sampled(samples: list[stalls.Sample], name: Callable[[str], str]) -> Iterable[str]:
+    for sample in reversed(samples):
+        place = f"in {sample.frames[0]}" if sample.frames else f"has no stack ({sample.problem})"
+        for one in sample.programs:
+            yield f"{name(one.process) if one.rank is None else f'rank {one.rank}'} {place}"
 
 
 def _slot(slot: Slot) -> str:

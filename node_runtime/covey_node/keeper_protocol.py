@@ -88,6 +88,7 @@ class Plan(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     only_gpus: list[int] | None = None
     key_digest: str | None = None
     window: tuple[int, int] | None = None
+    stall: float | None = None
 
 
 class End(Struct, omit_defaults=True, gc=False):
@@ -134,6 +135,10 @@ class Entry(Struct, omit_defaults=True, gc=False):
     uid: int | None = None
     beside: str | None = None
     key_digest: str | None = None
+    watched: bool = False
+    """It has a progress file."""
+    spell: int = 0
+    """How often it has changed between active and quiet."""
 
 
 class Spawn(Struct, tag=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -200,6 +205,14 @@ class Count(Struct, tag=True):
     call: int
 
 
+class Look(Struct, tag=True):
+    """Ask for the `Spells` of these trees, as they are now."""
+
+    job: str
+    round: str
+    ids: list[str]
+
+
 class Hello(Struct, tag=True):
     """The keeper's first words: all that it remembers."""
 
@@ -233,6 +246,24 @@ class Census(Struct, tag=True):
     pids: dict[str, list[int]]
 
 
+class Spells(Struct, tag=True):
+    """Those that have changed. The answer to a `Look` also has its trees' members and user."""
+
+    spells: dict[str, int]
+    job: str = ""
+    round: str = ""
+    pids: dict[str, list[int]] = {}
+    user: str | None = None
+
+
+class Sampling(Struct):
+    """The sampler's order: take the stacks of these trees as this user, in so many seconds."""
+
+    pids: dict[str, list[int]]
+    account: Account | None
+    seconds: float
+
+
 class Refused(Struct, tag=True):
     """A request could not be read or served."""
 
@@ -240,8 +271,8 @@ class Refused(Struct, tag=True):
     call: int | None = None
 
 
-Request = Spawn | Stop | Amend | Logged | Close | Feed | Count
-Reply = Hello | Changed | Fed | Census | Refused
+Request = Spawn | Stop | Amend | Logged | Close | Feed | Count | Look
+Reply = Hello | Changed | Fed | Census | Spells | Refused
 
 _decode_request = msgspec.msgpack.Decoder(Request).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode

@@ -213,6 +213,11 @@ def resident_bytes(pid: int) -> int:
     return int(fields[1]) * _PAGE if fields else 0
 
 
+def written_bytes(pid: int) -> int | None:
+    """How much it has written, to files of any kind."""
+    return counter(read(f"/proc/{pid}/io"), b"wchar:")
+
+
 def charged_bytes(pid: int) -> int:
     """A process's fair share of memory, less mapped files, which the kernel can drop."""
     rollup = read(f"/proc/{pid}/smaps_rollup")

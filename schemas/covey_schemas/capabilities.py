@@ -23,6 +23,9 @@ ADJUST = "adjust"
 BESIDE = "beside"
 """It starts a process `beside` another."""
 
+STALL = "stall"
+"""It reads `stall`, tells when processes fall quiet, and obeys `process.inspect`."""
+
 IMAGES = "images"
 """It has a container engine, and runs a process in its `image`."""
 
@@ -36,7 +39,7 @@ ENGINE_TITLES = {IMAGES: "Apptainer or podman", APPTAINER: "Apptainer", PODMAN: 
 OF_RUNTIME = (PARTITION_LISTS, DRAIN_NOTICE)
 """What this release's runtime does with any keeper."""
 
-OF_KEEPER = (DISK_RESERVE, SIGNAL_ALL, ADJUST, BESIDE)
+OF_KEEPER = (DISK_RESERVE, SIGNAL_ALL, ADJUST, BESIDE, STALL)
 """What this release's keeper does. A node has these only while its keeper lists them."""
 
 

@@ -15,6 +15,7 @@ from covey_schemas import (
     ports,
     processes,
     quotas,
+    stalls,
     tokens,
     usage,
 )
@@ -25,6 +26,7 @@ _MODULES = (
     job_changes,
     processes,
     adjusting,
+    stalls,
     notes,
     allocations,
     ports,
@@ -60,6 +62,8 @@ NODE_EVENTS = frozenset(
         processes.ProcessesStarted,
         processes.ProcessesExited,
         processes.ProcessStuck,
+        stalls.ProcessesQuiet,
+        stalls.ProcessesInspected,
         notes.ProcessNoted,
         ports.PortsProbed,
     )

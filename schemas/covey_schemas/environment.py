@@ -12,13 +12,16 @@ DEFAULTS = b"COVEY_DEFAULTS"
 PYTHON = "COVEY_PYTHON"
 """Where a process is given this variable, its node fills in the interpreter that has covey."""
 
+PROGRESS_FILE = b"COVEY_PROGRESS_FILE"
+"""Names the file that a process with a `stall` can touch, to show progress without output."""
+
 LONGEST = 120_000
 """Of a variable's value. Linux refuses to start a program with one over 128 KiB."""
 
 OWN = tuple(
     b"COVEY_" + name
     for name in b"JOB ATTEMPT NODE RANK WORLD_SIZE ROLE ROLE_RANK PORTS CLUSTER GPU TASK LINE "
-    b"TASK_ID PARTITIONS PARTITIONS_FILE DATASET_DIR".split()
+    b"TASK_ID PARTITIONS PARTITIONS_FILE DATASET_DIR PROGRESS_FILE".split()
 )
 """The variables by which covey tells a process its place in its job."""
 

@@ -27,8 +27,16 @@ from covey_schemas.indices import accepted_indices, read_indices
 from covey_schemas.lenient import at_the_door
 from covey_schemas.output import Wait
 from covey_schemas.partitions import Selection
-from covey_schemas.processes import DEFAULT_GRACE, Attach, Bundle, check_stopping, read_warning
+from covey_schemas.processes import (
+    DEFAULT_GRACE,
+    Attach,
+    Bundle,
+    check_stall,
+    check_stopping,
+    read_warning,
+)
 from covey_schemas.resources import Assigned, Resources
+from covey_schemas.stalls import Stall
 from covey_schemas.units import Duration, format_duration, seconds
 from covey_schemas.validation import nearest
 
@@ -147,6 +155,8 @@ class SubmitJob(Command, frozen=True):
     """Only rank 0 runs the command, and decides. The other slots are held for processes beside."""
     task_ids: bool = False
     """Its tasks take the job numbers after its own, as COVEY_TASK_ID. No job gets those."""
+    stall: Duration | None = None
+    """An attempt or task that shows no progress for so long is stopped, and has failed."""
 
     @property
     def is_solo(self) -> bool:
@@ -159,6 +169,7 @@ class SubmitJob(Command, frozen=True):
         if self.time_limit is not None and not seconds(self.time_limit):
             raise UsageError("time_limit: 0 leaves no time to run. Leave it out for no limit.")
         self._check_warning()
+        check_stall(self.stall)
         if self.signal_all and self.framework == "mpi":
             raise UsageError(
                 "signal_all: with framework mpi it would end the launcher's links to other nodes. "
@@ -473,6 +484,8 @@ class JobView(Record, frozen=True):
     """How many it holds. Without slots, how many one run of it asks for."""
     deadline: datetime | None = None
     """When a running gang reaches its time limit."""
+    stalls: list[Stall] = []
+    """The latest attempts that stalled, with their stacks. A listing leaves them out."""
 
 
 class GetJob(Query[JobView], frozen=True):

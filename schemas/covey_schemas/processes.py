@@ -31,6 +31,7 @@ from covey_schemas.nodes import Usage
 from covey_schemas.partitions import Selection
 from covey_schemas.resources import Assigned, Resources, Slot
 from covey_schemas.senders import User
+from covey_schemas.stalls import LEAST_SECONDS
 from covey_schemas.units import Duration, Memory, mebibytes, seconds, signal_number
 
 Attach = Literal["pipe", "pty"]
@@ -53,6 +54,17 @@ def check_stopping(stop_signal: str | int, grace: Duration, time_limit: Duration
     check("stop_signal", signal_number, stop_signal)
     check("grace", seconds, grace)
     check("time_limit", seconds, time_limit)
+
+
+def check_stall(stall: Duration | None) -> None:
+    """Refuse a `stall` that cannot be read, or is too short."""
+    if stall is not None:
+        check("stall", seconds, stall)
+        if seconds(stall) < LEAST_SECONDS:
+            raise UsageError(
+                f"stall: {stall} is below the least, {LEAST_SECONDS}s. Give more than the longest "
+                "silence of a sound run, or leave it out."
+            )
 
 
 def read_warning(text: str) -> tuple[int, float]:
@@ -113,6 +125,8 @@ class ProcessSpec(Input, frozen=True):
     """With `beside`: the SHA-256 of the `key` that `output.read` needs on a cluster of one user."""
     window: Window | None = None
     """The first size of its terminal."""
+    stall: Duration | None = None
+    """Its node tells when it has shown no progress for so long. It is not stopped for that."""
 
     @at_the_door
     def __post_init__(self) -> None:
@@ -123,6 +137,7 @@ class ProcessSpec(Input, frozen=True):
             check("memory", mebibytes, self.memory)
         check_stopping(self.stop_signal, self.grace, self.time_limit)
         check("warn", read_warning, self.warn)
+        check_stall(self.stall)
 
 
 class Fence(Input, frozen=True):

@@ -25,9 +25,10 @@ from tests.simulation.clock import Violation, require
 from tests.simulation.extremist import PREFIX
 from tests.simulation.queue_audit import QueueAudit
 from tests.simulation.rights_audit import RightsAudit
+from tests.simulation.stalls import StallAudit
 
 _MOST_IDLE_MESSAGES = 400
-_OWN_FAULTS = {"exit", "time_limit", "start_failed", "tasks_failed"}
+_OWN_FAULTS = {"exit", "time_limit", "start_failed", "tasks_failed", "stalled"}
 _NODES_FAULTS = {"node_lost", "data_moved"}
 
 
@@ -41,6 +42,7 @@ class Auditor:
         self._runs_as = {}
         self._signals_asked = {}
         self._idle_messages = 0
+        self.stalls = StallAudit(world)
         self.start_over([])
 
     def start_over(self, log):
@@ -81,6 +83,7 @@ class Auditor:
     def ended(self, machine, process, code):
         self.something_happened()
         self.world.story.note(f"{machine.name} ends {process.id} with {code}")
+        self.stalls.ended(process, code)
         self._codes[process.id] = 128 - code if code < 0 else code
 
     def logged(self, delivery):
@@ -138,6 +141,7 @@ class Auditor:
         if not isinstance(message, Fact):
             self._queue.command(message)
             self.changes.command(message)
+            self.stalls.command(message)
             if self._rights:
                 self._rights.command(delivery.key, message)
             return

@@ -19,6 +19,7 @@ from tests.simulation.changes import WARNING, draw_change
 from tests.simulation.clock import require
 from tests.simulation.extremist import PREFIX, Extremist
 from tests.simulation.people import ADMIN, EVERYONE, OBSERVER, USERS, trespasses
+from tests.simulation.stalls import draw_stall
 
 DATASET = "shards"
 _CHANGE = "change"
@@ -257,6 +258,8 @@ class Callers:
         if "time_limit" in spec and self._chance(0.5):
             spec |= {"time_retries": pick((0, 1, 2)), "warn": WARNING}
         spec |= {name: True for name in ("hold", "keep_up") if self._chance(0.04)}
+        if self._chance(0.12):
+            spec |= draw_stall(self.random)
         if self._jobs and self._chance(0.25):
             spec[pick(("after", "after", "after_any", "after_failure"))] = [pick(self._jobs)]
         if self._chance(0.1):

@@ -23,12 +23,12 @@ class SimulatedTask:
 
 
 class SimulatedDriver:
-    output = SimpleNamespace(fileno=lambda: -1, close=nothing)
     helpers, fences = None, {}
     close = nothing
 
     def __init__(self, kernel):
-        self._kernel = kernel
+        self._kernel, kernel.listeners = kernel, {}
+        self.output = SimpleNamespace(fileno=lambda: -1, close=nothing, listeners=kernel.listeners)
         self.capabilities = [OWNERS] * kernel.world.verified
 
     def start(self, plan, request, entry, follows):

@@ -23,6 +23,7 @@ _UNITS = {
     "memory": (1, 2**40, "1t"),
     "gpu_memory": (1, "80G"),
     "time_limit": (0.001, MOST_SECONDS),
+    "stall": (1, MOST_SECONDS),
     "grace": (0, 1),
     "stop_signal": ("KILL", 64),
     "signal": ("KILL", "STOP", 64),

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from covey_node import procfs
+from tests.simulation import stalls
 from tests.simulation.clock import EPOCH, Event, Task, require
 
 SIGNALS, LISTENER, CLIENT = 3, 4, 5
@@ -43,6 +44,7 @@ class Kernel:
         self.fuse = None
         """How many more writes and spawns the keeper survives."""
         self.tasks = []
+        self.listeners, self.touches = {}, Counter()
         self.boots = 0
         self.boot()
 
@@ -79,7 +81,7 @@ class Kernel:
         """The command is `work SECONDS CODE [stubborn]`. A shell holds a slot, for ever."""
         self._burn_fuse()
         command = ["work", "1e9", "0", "stubborn"] if plan.command[0] == "sh" else plan.command
-        if command[0] != "work":
+        if command[0] not in ("work", *stalls.PROGRAMS):
             raise FileNotFoundError
         # The lowest free pid, so that pids are reused at once.
         used = {*self.processes, *(pid for pid, _ in self.zombies)}
@@ -90,6 +92,10 @@ class Kernel:
         self.processes[process.pid] = process
         self.world.auditor.started(self, process)
         self.world.tally["processes beside"] += plan.beside is not None
+        if plan.stall is not None:
+            self.world.auditor.stalls.watch(process, plan.stall)
+        if command[0] != "work":
+            stalls.beat(self, process, command[0], int(plan.env.get(b"COVEY_RANK", 0)))
         seconds = float(command[1]) * self.world.random.uniform(0.5, 1)
         self.after(seconds, self._exit, process, int(command[2]))
         self._burn_fuse()

@@ -11,13 +11,14 @@ from unittest.mock import patch
 
 from covey_node import journal
 from covey_node.accounts import Account
-from covey_node.keeper import forest, server, trees
+from covey_node.keeper import forest, progress, server, trees
 from covey_node.keeper.images import machinery
 from covey_node.procfs import Traits
-from covey_node.runtime import keeper_client, launches, lifecycle, node, plans
+from covey_node.runtime import keeper_client, launches, lifecycle, node, plans, stalls
 from tests.simulation.clock import Event
 from tests.simulation.driver import nothing
 from tests.simulation.kernel import CLIENT, LISTENER, SIGNALS, Kernel
+from tests.simulation.stalls import take_samples
 
 
 async def yes(*_):
@@ -137,6 +138,15 @@ REPLACED = {
         "OutputGuard": lambda _: Module(due=math.inf, ended=nothing, refusal=nothing),
     },
     trees: {"time": TIME, "procfs": PROCFS},
+    progress: {
+        "ProgressFiles": lambda _: Module(
+            make=lambda _: b"/progress", stamp=lambda id: Kernel.current.touches[id], remove=nothing
+        )
+    },
+    stalls: {
+        "asyncio": ASYNCIO,
+        "sampling": Module(take=lambda pids, *_: take_samples(Kernel.current, pids)),
+    },
     machinery: {"procfs": PROCFS},
     journal: {"os": OS, "time": TIME, "boot_id": lambda: str(Kernel.current.boots)},
     server: {

@@ -1,5 +1,6 @@
 """The promises hold under any faults, and the simulator notices when a safeguard is taken away."""
 
+import math
 import os
 import re
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 
 from covey_node.accounts import Account
 from covey_node.journal import Journal
+from covey_node.keeper.progress import Progress
 from covey_node.keeper.trees import Tree
 from covey_schemas import calls, rights
 from covey_schemas.catalog import COMMANDS
@@ -25,6 +27,7 @@ from covey_services.device_scheduler.placement.fleet import Fleet
 from covey_services.device_scheduler.queue.grants import Grants
 from covey_services.device_scheduler.queue.standing import Standing
 from covey_services.device_scheduler.queue.walk import Walk
+from covey_services.job_driver import stalls
 from covey_services.job_driver.arrays import ArrayJob
 from covey_services.job_driver.avoidance import Avoidance
 from covey_services.job_driver.core import JobDriver
@@ -59,6 +62,10 @@ def only_grants(hold, sign, tallies=books._tallies):
     return tallies(hold, max(sign, 0))
 
 
+def never_look(progress, _now):
+    progress.due = math.inf
+
+
 PLANTED = {
     "no fencing": (Fence, "admits", lambda *_: True, "twice|differs from the fold"),
     "no launch journal": (Journal, "write", lambda *_: None, "started twice|live holders"),
@@ -81,6 +88,14 @@ PLANTED = {
         "were asked for",
     ),
     "holds are ignored": (ArrayJob, "_most", 9, "though it is held"),
+    "output is no progress": (Progress, "listen", lambda *_: None, "though it progressed"),
+    "one quiet rank stalls": (
+        stalls,
+        "_covers",
+        lambda _, some: bool(some),
+        "though it progressed",
+    ),
+    "silence goes unnoticed": (Progress, "look_at_all", never_look, "long after the last fault"),
     "no roles": (rights, "ROLES", dict.fromkeys(rights.ROLES, frozenset(Role)), "for the role"),
     "jobs are anyone's": (JobDriver, "_owned", None, "acted on .* job"),
     "allocations are anyone's": (DeviceScheduler, "_owned", None, "acted on .* allocation"),
@@ -123,6 +138,8 @@ def test_every_promise_holds_in_every_seed():
         assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
     restarts = (f"restarts after {why}" for why in ("requeued", "time_limit", "finished"))
     for happening in (*CHANGES, *restarts, "signal 10", "signal 12", "processes beside"):
+        assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
+    for happening in ("stalled gangs", "stalled tasks", "watched processes that succeed"):
         assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
     assert tally["waits for another node"] >= 30 and tally["suspensions"] >= 5
     extremes = (f"extreme {kind}" for kind in COMMANDS)

@@ -44,6 +44,14 @@ def a_changed_job(say, caller):
     caller.event(type="job.cancelled", subject=job)
 
 
+def a_stalled_job(say, caller):
+    job = say("job.submit", command=["sleep", "600"], stall="1s")["job"]
+    assert caller.event(type="process.quiet", subject=job)["data"]["processes"][0]["quiet"]
+    assert caller.event(type="process.inspected", subject=job)["data"]["samples"][0]["problem"]
+    assert caller.event(type="job.failed", subject=job)["data"]["reason"]["code"] == "stalled"
+    assert say("job.get", job=job)["stalls"][0]["stacks"][0]["ranks"] == "0"
+
+
 def a_process(say, caller):
     cat = {"node": "main", "command": ["cat"], "attach": "pipe"}
     processes = say("process.start", processes=[cat])["processes"]
@@ -139,6 +147,7 @@ def tokens_with_no_registrar(say, caller):
 STORIES = (
     a_job,
     a_changed_job,
+    a_stalled_job,
     a_process,
     a_connection,
     an_allocation,

@@ -10,6 +10,7 @@ import msgspec
 
 from covey.cli.connecting import connected
 from covey.cli.parameters import AsJson, JobId, option
+from covey.cli.terminal.stacks import describe_stalls
 from covey.cli.terminal.summaries import describe_last_lines, first_ranges
 from covey.cli.terminal.tables import (
     count_tasks,
@@ -68,6 +69,8 @@ def show(
             heading = "RANK ROLE NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
             rows = [_process_row(process, usage.get(process.id)) for process in view.processes]
             print("\n" + format_table([heading.split(), *rows]))
+        for paragraph in describe_stalls(view, attempt, task):
+            print("\n" + paragraph)
         if lines := await describe_last_lines(cluster.link, view):
             print("", *map(plain, lines), sep="\n")
 
@@ -180,6 +183,7 @@ def _options(view: JobView) -> Iterator[tuple[str, object]]:
     yield "hold", "until `covey release`" if spec.get("hold") and not view.ended else None
     if limit := spec.get("time_limit"):
         yield "time limit", format_duration(limit) + " for each task" * bool(view.array)
+    yield "stall", spec.get("stall") and format_duration(spec["stall"])
     yield "warn", spec.get("warn")
     for field in ("retries", "time_retries", "max_parallel", "max_failures"):
         yield field.replace("_", " "), spec.get(field) or None

@@ -150,8 +150,9 @@ async def describe_last_lines(link: Link, view: JobView) -> list[str]:
 
 async def summarize(link: Link, view: JobView) -> str:
     """Why a job did not succeed, with the last lines of the first process to fail."""
+    stacks = [f"for the stacks: covey show {view.job}"] if view.stalls else []
     if (array := view.array) is None:
-        return "\n".join([describe_end(view), *await describe_last_lines(link, view)])
+        return "\n".join([describe_end(view), *await describe_last_lines(link, view), *stacks])
     tally = f"{array.succeeded:,} of {array.total:,} tasks succeeded"
     if array.cancelled:
         tally += f", and {array.cancelled:,} {'was' if array.cancelled == 1 else 'were'} cancelled"
@@ -160,7 +161,7 @@ async def summarize(link: Link, view: JobView) -> str:
     lines = [describe_end(view) + (f", after {tally}" if view.state == "cancelled" else "")]
     if array.failed:
         lines.append(f"failed tasks: {first_ranges(array.failed_tasks)}")
-    lines += await describe_last_lines(link, view)
+    lines += await describe_last_lines(link, view) + stacks
     if left := array.total - array.succeeded:
         lines.append(f"to run the {left:,} that did not succeed: covey rerun {view.job}")
     return "\n".join(lines)

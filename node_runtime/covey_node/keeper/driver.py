@@ -5,7 +5,7 @@ members, and times its stop. A driver runs on the keeper's one thread, so it mus
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from covey_node.keeper.attachments import Pipe
@@ -103,6 +103,9 @@ class Task(Protocol):
 
 class Output(Protocol):
     """Carries what tasks write to where it is kept. A failure is a sentence for the user."""
+
+    listeners: dict[str, Callable[[], None]]
+    """By process, what to call whenever it has written."""
 
     def fileno(self) -> int:
         """Readable when there is something to `copy`."""

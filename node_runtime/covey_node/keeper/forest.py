@@ -14,9 +14,10 @@ from covey_node.keeper import guests
 from covey_node.keeper.driver import Driver, Exited, News, Returned, StartFailed
 from covey_node.keeper.lanes import BRIEF_SECONDS, PATIENCE_SECONDS, Lanes, Queued
 from covey_node.keeper.output_guard import OutputGuard
+from covey_node.keeper.progress import Progress
 from covey_node.keeper.time_limits import TimeLimit
 from covey_node.keeper.trees import Tree
-from covey_node.keeper_protocol import Amend, End, Entry, Plan, Spawn, sendable
+from covey_node.keeper_protocol import Amend, End, Entry, Look, Plan, Spawn, Spells, sendable
 
 _LANE_NEWS_SECONDS = 0.25
 _MEASURE_SECONDS = 0.2
@@ -41,6 +42,7 @@ class Forest:
         self._on_end = on_end
         self._driver, self._helpers = driver, driver.helpers
         self._guard = OutputGuard(folder)
+        self.progress = Progress(folder, driver.output)
         self._mains: dict[int, Tree] = {}
         self._orphans: dict[int, Tree | None] = {}
         self._ending: dict[Tree, None] = {}
@@ -142,6 +144,16 @@ class Forest:
         self._find_orphans()
         return {name: [p.pid for p in tree.members()] for name, tree in self.trees.items()}
 
+    def look(self, request: Look) -> Spells:
+        self._find_orphans()
+        answer, now = Spells({}, request.job, request.round), time.monotonic()
+        for tree in filter(None, map(self.trees.get, request.ids)):
+            if (spell := self.progress.spell(tree, now)) is not None:
+                members = (member for one in (tree, *tree.guests) for member in one.members())
+                answer.pids[tree.entry.id] = [member.pid for member in members]
+                answer.spells[tree.entry.id], answer.user = spell, tree.entry.user
+        return answer
+
     def reap(self) -> None:
         """Collect the children that have ended, and report the trees that are gone."""
         reaped = self._helpers is not None and self._hear(self._helpers.news())
@@ -174,7 +186,9 @@ class Forest:
             self._guard_disk()
         if self.trees and now >= self._due:
             self._meet_deadlines(now)
-        chores = self._driver.tend(now, idle=not self._lanes.waiting)
+        if now >= self.progress.due:
+            self.progress.look_at_all(now)
+        chores = min(self._driver.tend(now, idle=not self._lanes.waiting), self.progress.due)
         if self._helpers is not None:
             chores = min(chores, self._helpers.due)
         # A round may have freed a lane.
@@ -250,6 +264,9 @@ class Forest:
             entry.mark, entry.ports, entry.devices = procfs.new_mark(), plan.ports, plan.devices
             entry.stop_signal, entry.grace = plan.stop_signal, plan.grace
             entry.signal_all = plan.signal_all
+            if plan.stall is not None and plan.beside is None:
+                entry.watched = True
+                plan = self.progress.prepare(plan, entry)
             # Written first, so that a successor never starts it again and can find its tree.
             self.journal.write([entry])
             follows = self._lanes.may_follow(plan)
@@ -264,6 +281,7 @@ class Forest:
         self.journal.entries[entry.id] = entry
         if plan.beside is not None:
             self.trees[plan.beside].guests[tree] = None
+            self.progress.listen(entry.id, self.trees[plan.beside])
         if entry.pid is not None:
             self._began(tree)
         if plan.lane is not None:
@@ -280,6 +298,8 @@ class Forest:
         assert entry.pid is not None
         self._mains[entry.pid] = tree
         tree.limit.start = time.monotonic()
+        if entry.watched and tree.origin and (stall := tree.origin[0].stall):
+            self.progress.watch(tree, stall, tree.limit.start)
         if entry.output and (file := self._driver.output.file_of(entry.id)) is not None:
             self._guard.watch(entry, file)
         self.journal.note([entry])
@@ -408,6 +428,7 @@ class Forest:
                 del self._ending[tree]
                 del self.trees[tree.entry.id]
                 self._timed.pop(tree, None)
+                self.progress.forget(tree)
                 if host := self.trees.get(tree.entry.beside or ""):
                     del host.guests[tree]
                 if (lane := tree.entry.lane) is not None:
@@ -427,6 +448,7 @@ class Forest:
 
     def _record(self, entry: Entry, end: End) -> None:
         failure = self._driver.output.close(entry)
+        self.progress.clean_up(entry)
         if end.cause == "exit" and (message := self._guard.ended(entry) or failure):
             end.cause, end.message = _DISK_FULL, sendable(message)
         entry.end, entry.mark, entry.born, entry.ports, entry.devices = end, 0, 0, [], []

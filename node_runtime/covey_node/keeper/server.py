@@ -182,6 +182,8 @@ class Keeper:
                 forest.close(request.hasten)
             case protocol.Count():
                 self._send(protocol.Census(request.call, forest.census()))
+            case protocol.Look():
+                self._send(forest.look(request))
             case protocol.Feed():
                 self._send(self._feed(request))
             case protocol.Logged():
@@ -215,6 +217,9 @@ class Keeper:
                 self._inputs_ended.pop(process, None)
         if forgotten or now >= self._forest.news_due:
             self._send(protocol.Changed(self._forest.take_news(), forgotten))
+        if changed := self._forest.progress.changed:
+            self._send(protocol.Spells(changed))
+            changed.clear()
         # News that is held back is of a lane, whose next start will write it down.
         if not self._forest.news:
             self._forest.journal.flush()

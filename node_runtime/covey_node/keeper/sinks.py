@@ -8,7 +8,7 @@ import fcntl
 import os
 import select
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class Sinks:
     """No empty file is kept, and a lane's task gets its files only once it writes."""
 
     def __init__(self, folder: Path) -> None:
+        self.listeners: dict[str, Callable[[], None]] = {}
         self._folder = str(folder)
         self._handle = os.open(folder / "output", os.O_PATH)
         self._ready = select.epoll()
@@ -120,7 +121,7 @@ class Sinks:
         failures = {}
         for source, _ in self._ready.poll(0):
             try:
-                _copy(stream := self._by_source[source])
+                self._move(stream := self._by_source[source])
             except OSError as error:
                 failures[stream.process] = _failure(stream, error)
         return failures
@@ -137,7 +138,7 @@ class Sinks:
         for stream in streams:
             try:
                 for _ in range(_LAST_COPIES):
-                    if not _copy(stream):
+                    if not self._move(stream):
                         break
             except OSError as error:
                 failure = _failure(stream, error)
@@ -154,6 +155,12 @@ class Sinks:
         else:
             self._spares.setdefault(entry.lane, []).append(streams)
         return failure
+
+    def _move(self, stream: _Stream) -> bool:
+        moved = _copy(stream)
+        if self.listeners and moved and (listener := self.listeners.get(stream.process)):
+            listener()
+        return moved
 
     def _discard(self, streams: list[_Stream]) -> None:
         for stream in streams:

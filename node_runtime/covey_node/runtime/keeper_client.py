@@ -83,6 +83,7 @@ class KeeperClient:
         """How each of its fences holds. Only a keeper of many users has any."""
         self.in_scope = False
         """Whether to start keepers in a systemd scope of their own."""
+        self.on_spells: Callable[[protocol.Spells], None] = lambda _: None
         self._folder, self._multi_user = folder, multi_user
         self._on_news, self._on_upgrade = on_news, on_upgrade
         self._outdated = False
@@ -220,6 +221,10 @@ class KeeperClient:
                 self._take(entries)
                 for process in forgotten:
                     self.entries.pop(process, None)
+            case protocol.Spells(spells):
+                for process in spells.keys() & self.entries.keys():
+                    self.entries[process].spell = spells[process]
+                self.on_spells(reply)
             case protocol.Refused(problem, call):
                 _log.warning("%s", problem)
                 if call is not None and (answer := self._awaited(call)):

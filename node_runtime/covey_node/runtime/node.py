@@ -18,7 +18,7 @@ from covey_node.data.datasets import Datasets
 from covey_node.data.partition_lists import PartitionLists
 from covey_node.devices.device_file import Declared
 from covey_node.devices.inventory import Inventory
-from covey_node.keeper_protocol import DAMAGE, Amend, Entry, Logged
+from covey_node.keeper_protocol import DAMAGE, Amend, Entry, Logged, Look
 from covey_node.locker.server import Locker
 from covey_node.output import owners
 from covey_node.runtime import machine, reports, stuck
@@ -30,6 +30,7 @@ from covey_node.runtime.logins import Logins
 from covey_node.runtime.outbox import Outbox, halves
 from covey_node.runtime.plans import Planner
 from covey_node.runtime.queries import Queries
+from covey_node.runtime.stalls import Stalls
 from covey_node.runtime.streams import Streams
 from covey_node.runtime.usage import Meter
 from covey_schemas import capabilities, senders, timing
@@ -43,6 +44,7 @@ from covey_schemas.orders import Unreadable
 from covey_schemas.ports import PortsProbed, Probe
 from covey_schemas.processes import Halt, Launch
 from covey_schemas.resources import GPU
+from covey_schemas.stalls import Inspect
 
 # The broker takes a moment to notice that this node's killed predecessor is gone.
 _NAME_SECONDS = 2.0
@@ -96,6 +98,8 @@ class Node:
         connections = Connections(self._name, self.keeper)
         self._queries = Queries(self._name, self._streams, connections, self.gate, multi_user)
         self._due = asyncio.Event()
+        self._stalls = Stalls(self._name, self.keeper, accounts, self._due.set)
+        self.keeper.on_spells = self._stalls.hear
         self._report_due = self._has_forgotten = False
         self._has_joined = False
         self._leaving = self._keeper_hangs = False
@@ -190,6 +194,8 @@ class Node:
             # A process's notes go before its exit, so that the next attempt finds them.
             for fact in (*self.locker.take(), *self._outbox.take()):
                 self._append(connection, fact)
+            for job, event in self._stalls.take(everything=self._report_due):
+                self._announce(connection, event, job)
             # Once a node has left, no launch that it may have obeyed is sent to it again.
             if leaving or has_forgotten:
                 self._announce(connection, NodeLeft(self._name), self._name)
@@ -314,6 +320,8 @@ class Node:
             case Adjust():
                 for one in order.processes:
                     self.keeper.send(Amend(one.id, one.time_limit, one.sent, one.signals))
+            case Inspect():
+                self.keeper.send(Look(order.job, order.round, order.processes))
             case Report():
                 self.report()
             case Recheck():

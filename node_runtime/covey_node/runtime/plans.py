@@ -231,6 +231,7 @@ class Planner:
             image=spec.image,
             beside=spec.beside,
             window=spec.window,
+            stall=None if spec.stall is None else seconds(spec.stall),
         )
 
     def _own(self, spec: ProcessSpec, shared: dict[bytes, bytes]) -> dict[bytes, bytes]:

@@ -14,8 +14,8 @@ from covey_schemas.ports import PartitionsAssigned, ResolveCluster
 from covey_services.job_driver import dependencies, engine, ownership, reruns, task_views, views
 from covey_services.job_driver.arrays import ArrayJob
 from covey_services.job_driver.avoidance import Avoidance
-from covey_services.job_driver.changes import JobChanges
 from covey_services.job_driver.gangs import GangJob
+from covey_services.job_driver.stalls import JobStalls
 from covey_services.job_driver.state import DriverState, Job
 from covey_services.kernel.alarms import Alarms
 from covey_services.kernel.budget import Budget, weight
@@ -27,7 +27,7 @@ _LARGE_KEPT = 16
 """So many large jobs are known after their end whatever they weigh, since others wait for them."""
 
 
-class JobDriver(JobChanges):
+class JobDriver(JobStalls):
     """Decides on top of the jobs' history."""
 
     NAME = JOB_DRIVER
@@ -146,6 +146,10 @@ class JobDriver(JobChanges):
         if job.array is not None and job.outcome is None:
             work = ArrayJob(job, job.array, self.paces[job.id], self.state, avoidance, now)
         yield from engine.advance(work, self.state.jobs, self.touched.get(job.id, {}))
+        if job.spec.stall is not None:
+            yield from self.watch(job, now)
+            times = (time for time in (work.wake, self.watch_at(job, now)) if time and time > now)
+            work.wake = min(times, default=None)
         if work.wake is not None and work.wake > now and job.outcome is None:
             self._alarms.set(job.id, work.wake)
         else:

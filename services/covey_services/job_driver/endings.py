@@ -18,6 +18,7 @@ from covey_schemas.jobs import (
     SubmitJob,
 )
 from covey_schemas.processes import Exit
+from covey_schemas.stalls import STALLED
 from covey_schemas.units import format_duration, plural
 from covey_schemas.usage import GpusIdle
 from covey_services.job_driver.state import Run
@@ -49,6 +50,7 @@ ENDINGS = {
     "oom": Ending(RETRIES),
     "disk_full": Ending(RETRIES),
     "start_failed": Ending(RETRIES),
+    STALLED: Ending(RETRIES, EXIT_TIME_LIMIT),
     NODE_LOST: Ending(NODE_RETRIES, EXIT_COVEY),
     NOT_STARTED: Ending(NOT_STARTED, EXIT_COVEY),
     DATA_MOVED: Ending(DATA_MOVED, EXIT_COVEY),
@@ -165,7 +167,7 @@ def of_process(subject: str | None, node: str, end: Exit) -> Reason:
         return Reason(NODE_LOST, f"{who} was lost{detail}")
     if end.cause == "oom":
         return Reason("oom", f"{who} ran out of memory{detail}")
-    if end.cause in ("disk_full", IDLE_GPU):
+    if end.cause in ("disk_full", IDLE_GPU, STALLED):
         return Reason(end.cause, f"{who} was stopped{detail}")
     if end.cause == TIME_LIMIT:
         return Reason(TIME_LIMIT, f"{who} ran past its time limit")

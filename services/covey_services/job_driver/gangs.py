@@ -8,6 +8,7 @@ from covey_schemas import limits
 from covey_schemas.base import Reason
 from covey_schemas.errors import Code, Rejected
 from covey_schemas.jobs import FINISHED, IDLE_GPU, PREEMPTED, Failure, JobResolved
+from covey_schemas.stalls import STALLED
 from covey_schemas.units import format_duration, seconds
 from covey_services.job_driver import endings, engine, holdings, launch, roles
 from covey_services.job_driver.avoidance import Avoidance
@@ -18,7 +19,15 @@ from covey_services.kernel.decisions import Decisions, Emit
 
 _FINISHED = Reason(FINISHED, "the roles that decide have succeeded")
 _CAME_DOWN = Reason(FINISHED, "it exited with code 0, and is kept up")
-_OVERRULING = (TIME_LIMIT, DATA_MOVED, IDLE_GPU, Code.LIMIT, Code.INTERNAL, Code.LOG_DAMAGED)
+_OVERRULING = (
+    TIME_LIMIT,
+    DATA_MOVED,
+    IDLE_GPU,
+    STALLED,
+    Code.LIMIT,
+    Code.INTERNAL,
+    Code.LOG_DAMAGED,
+)
 """Reasons for a stop that stand, however the stopped processes then end."""
 
 
@@ -55,6 +64,8 @@ class GangJob:
             return _FINISHED
         if run is not None and run.first_failed is not None:
             return self._blame(run, run.first_failed).reason
+        if run is not None and run.stalled is not None:
+            return Reason(STALLED, run.stalled.message)
         # Each node also keeps the limit, but from its own processes' start.
         if attempt.started is not None and job.spec.time_limit is not None:
             self.wake = attempt.started.timestamp() + attempt.skew + seconds(job.spec.time_limit)

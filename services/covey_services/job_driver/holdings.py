@@ -94,6 +94,7 @@ def request(job: Job, **fields: Any) -> Send:
         capabilities.ADJUST: spec.warn,
         capabilities.for_image(spec.image or ""): spec.image,
         capabilities.BESIDE: spec.is_solo,
+        capabilities.STALL: spec.stall,
         capabilities.OWNERS: job.verified,
     }
     with lenient.accepted():

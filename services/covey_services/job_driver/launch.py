@@ -89,7 +89,7 @@ def _common(spec: SubmitJob) -> dict[str, Any]:
     """The fields that every process of a job has alike. Its node keeps the time limit."""
     stopping = {"stop_signal": spec.stop_signal, "grace": spec.grace, "time_limit": spec.time_limit}
     signals = {"signal_all": spec.signal_all, "warn": spec.warn}
-    return {"cwd": spec.cwd, "image": spec.image, **stopping, **signals}
+    return {"cwd": spec.cwd, "image": spec.image, "stall": spec.stall, **stopping, **signals}
 
 
 def _threads(cpus: float) -> dict[str, str]:

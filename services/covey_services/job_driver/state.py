@@ -9,6 +9,7 @@ from covey_schemas.jobs import PREEMPTED, Failure, JobResolved, JobState, Submit
 from covey_schemas.processes import Exit
 from covey_schemas.quotas import Quotas
 from covey_schemas.resources import Slot
+from covey_schemas.stalls import Stall
 from covey_services.kernel.roster import Member
 
 ATTEMPTS_SHOWN = 20
@@ -55,6 +56,35 @@ class Holding(Struct, omit_defaults=True):
         return self.evicted is not None and self.evicted.code == PREEMPTED
 
 
+class Group(Struct):
+    """The ranks that have one stack, or lack theirs for one reason."""
+
+    frames: list[str]
+    problem: str | None
+    ranks: set[int]
+
+
+class Watch(Struct, omit_defaults=True):
+    """What nodes have said of a run's progress, by the place of each process."""
+
+    changes: dict[int, int] = {}
+    quiet: set[int] = set()
+    round: str = ""
+    """Names the latest change. Only the answers to a question that has this name count."""
+    confirmed: set[int] = set()
+    groups: list[Group] = []
+
+    def start_round(self, name: str) -> None:
+        self.round, self.confirmed, self.groups = name, set(), []
+
+
+class Stalled(Struct, frozen=True):
+    """These processes of a run were all quiet at once."""
+
+    message: str
+    processes: set[int]
+
+
 class Run(Struct, omit_defaults=True):
     """Processes started together in a holding: ranks with a slot each, or tasks that share one."""
 
@@ -75,6 +105,8 @@ class Run(Struct, omit_defaults=True):
     exits: dict[int, Exit] = {}
     first_failed: int | None = None
     refused: bool = False
+    watch: Watch | None = None
+    stalled: Stalled | None = None
 
     def node(self, index: int) -> str:
         """Where one of its processes is."""
@@ -218,6 +250,7 @@ class Job(Struct, omit_defaults=True):
     """The seconds that its work had waited when it was last pre-empted."""
     stuck: dict[str, str] = {}
     """What nodes say of processes that have outlived SIGKILL, by id."""
+    stalls: list[Stall] = []
     news: str | None = None
 
     @property

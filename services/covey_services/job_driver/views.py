@@ -86,6 +86,7 @@ def view(
         nodes=nodes_of(job),
         gpus=_gpus(job, parts),
         deadline=_deadline(job),
+        stalls=[] if listed else job.stalls,
         processes=processes,
         array=task_views.summary(job, job.array, task) if job.array else None,
         earlier=[
@@ -109,7 +110,7 @@ def options(spec: SubmitJob, listed: bool) -> dict[str, Any]:
         shown["roles"] = msgspec.to_builtins(spec.roles)
     if spec.lines:
         shown["array"] = tasks.numbers(spec)
-    durations = (name for name in ("grace", "time_limit") if shown.get(name) is not None)
+    durations = (name for name in ("grace", "time_limit", "stall") if shown.get(name) is not None)
     return shown | {name: seconds(shown[name]) for name in durations}
 
 

@@ -122,6 +122,13 @@ def place_of(pid: int) -> Path | None:
     return Path(os.fsdecode(place.partition(b"\n")[0])) if place else None
 
 
+def join(pids: Iterable[int]) -> None:
+    """Move this process into the cgroup of these, if they have one. Raises OSError."""
+    place = next(filter(None, map(place_of, pids)), None)
+    if place and place != place_of(os.getpid()) and (folder := _mounted(place)):
+        (folder / "cgroup.procs").write_text(str(os.getpid()))
+
+
 def _delegated() -> Path | None:
     if (parent := cgroups.claim()) is not None:
         for controller in ("+cpuset", "+pids"):
@@ -132,10 +139,13 @@ def _delegated() -> Path | None:
 
 def _own() -> Path | None:
     """Groups without controllers need no delegation, and still hold processes and device rules."""
+    return _mounted(Path("/", procfs.own_cgroup()))
+
+
+def _mounted(group: Path) -> Path | None:
     for line in os.fsdecode(procfs.read("/proc/self/mountinfo")).splitlines():
         mount, _, kind = line.partition(" - ")
         root, place = mount.split()[3:5]
-        own = Path("/", procfs.own_cgroup())
-        if kind.startswith("cgroup2 ") and own.is_relative_to(root):
-            return place / own.relative_to(root)
+        if kind.startswith("cgroup2 ") and group.is_relative_to(root):
+            return place / group.relative_to(root)
     return None
