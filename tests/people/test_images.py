@@ -119,6 +119,17 @@ async def test_a_process_is_in_the_image_and_keeps_all_else(bench, image):
     bench.assert_nothing_is_left()
 
 
+async def test_the_progress_file_is_in_the_image(bench, image):
+    script = 'echo up; read a; touch "$COVEY_PROGRESS_FILE"; sleep 600'
+    env = {b"COVEY_LOCKER": bytes(bench.folder / "locker.sock")}
+    bench.start("a", script, image=image, env=env, attach="pipe", stall=0.3)
+    await bench.line("a")
+    spell = await bench.until(lambda: (now := bench.keeper.entries["a"].spell) % 2 and now)
+    await bench.keeper.feed("a", 0, b"\n", False, None)
+    await bench.until(lambda: bench.keeper.entries["a"].spell > spell)
+    assert bench.output("a", "stderr") == b""
+
+
 async def test_a_terminal_has_its_size_and_its_keys(bench, image):
     script = (
         "trap 'cat /etc/which; exit 5' INT; echo up; read a; stty size; while :; do sleep 0.1; done"
