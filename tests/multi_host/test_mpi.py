@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -146,3 +147,24 @@ def test_two_nodes_of_one_machine_make_one_world(network, mpi):
     )
     twin.terminate()
     twin.wait()
+
+
+HANG = """
+import os, time
+rank = int(os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["PMI_RANK"])
+def late():
+    for _ in range(40):
+        open(os.environ["COVEY_PROGRESS_FILE"], "w").close()
+        time.sleep(0.2)
+    print("done"), time.sleep(600)
+late() if rank == 3 else time.sleep(600)
+"""
+
+
+def test_a_far_rank_shows_progress_and_is_named_when_it_stalls(network, mpi):
+    (options, _), head = mpi, network.hosts[0]
+    command = "--stall", 6, "--", sys.executable, "-c", HANG
+    done = head.covey("run", *FAR, *options, *command, check=False)
+    assert (done.returncode, done.stdout.split()[-1:]) == (124, ["done"]), done.stderr
+    assert "rank 3 is in late (<string>:8), while ranks 0-2 are in <module>" in done.stderr
+    assert_nothing_is_left(network)

@@ -61,7 +61,7 @@ def test_a_stalled_gang_names_its_odd_rank_and_spends_a_retry(story):
     view = story.job(job)
     assert (view.state, view.exit_code, view.reason.code) == ("failed", 124, "stalled")
     assert view.reason.message == (
-        "it made no progress for 1m: rank 1 is in load (train.py:3), "
+        "it made no progress for 1m00s: rank 1 is in load (train.py:3), "
         "while ranks 0,2 are in all_reduce (c10d.py:9)"
     )
     assert [stall.attempt for stall in view.stalls] == [1, 2]
