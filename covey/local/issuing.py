@@ -88,6 +88,14 @@ def issue(home: Path, role: Role, name: str | None) -> Token:
     return Token(name, account.password, host, ports[amqp], ports[mqtt], authority)
 
 
+def renew_rights(home: Path) -> None:
+    """Give a running broker's tokens this release's rights, which cover its new messages."""
+    folder = home / "broker"
+    with as_owner(folder), locked(folder / "tokens.lock"):
+        if usable := {name: one for name, one in read_accounts(folder).items() if one.password}:
+            control.update_users(folder, usable)
+
+
 def revoke(home: Path, name: str) -> None:
     """A running broker closes the token's connections. A stopped one learns at its start."""
     raise_first(misplaced(home))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from covey.local import account, options, starting
+from covey.local import account, issuing, options, starting
 from covey.local.cluster import take_turn
 from covey.local.nodes import Runtime, find_runtimes
 from covey.local.people import places
@@ -52,6 +52,11 @@ def restart(home: Path, announce: Announce) -> Iterator[str]:
             if plan.node:
                 _preflight(environment, "/", "covey", "node", "--check", *plan.node_argv)
             options.write_options(home, plan)
+            if head.pid("broker"):
+                try:
+                    issuing.renew_rights(home)
+                except CoveyError as error:
+                    announce(f"tokens keep the rights of the earlier release: {error}")
             yield _restart_head(home, head, environment, announce)
         stand_ins = [_restart_node(home, node) for node in nodes]
         for node, stand_in in zip(nodes, stand_ins, strict=True):

@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from tests.harness import wait_for
+from covey.local import issuing
+from covey_schemas import catalog
+from tests.harness import Cluster, wait_for
 
 pytestmark = pytest.mark.full
 
@@ -78,3 +80,14 @@ def test_the_last_word_of_a_runtime_that_is_away_stalls_nothing(fresh, tmp_path)
     assert fresh.json("show", job)["phase"] == "running"
     turn.write_text("")
     assert fresh.covey("wait", job, check=False).returncode == 124
+
+
+def test_a_restart_lets_an_earlier_token_tell_of_stalls(tmp_path, monkeypatch):
+    with Cluster(tmp_path / "head") as head, Cluster(tmp_path / "worker") as worker:
+        head.covey("up", "--no-node")
+        token = head.covey("token", "--role", "node").stdout.strip()
+        monkeypatch.setattr(catalog, "NODE_EVENTS", catalog.NODE_EVENTS - {"process.quiet"})
+        issuing.renew_rights(head.home)
+        head.covey("restart")
+        worker.start_node("far", "--join", token, wait=False)
+        assert head.covey("run", "--stall", 1, "sleep", 600, check=False).returncode == 124

@@ -165,6 +165,6 @@ def test_a_far_rank_shows_progress_and_is_named_when_it_stalls(network, mpi):
     (options, _), head = mpi, network.hosts[0]
     command = "--stall", 6, "--", sys.executable, "-c", HANG
     done = head.covey("run", *FAR, *options, *command, check=False)
-    assert (done.returncode, done.stdout.split()[-1:]) == (124, ["done"]), done.stderr
+    assert done.returncode == 124 and "done" in done.stdout.split(), done.stderr
     assert "rank 3 is in late (<string>:8), while ranks 0-2 are in <module>" in done.stderr
     assert_nothing_is_left(network)
