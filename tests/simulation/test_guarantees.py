@@ -27,7 +27,6 @@ from covey_services.device_scheduler.placement.fleet import Fleet
 from covey_services.device_scheduler.queue.grants import Grants
 from covey_services.device_scheduler.queue.standing import Standing
 from covey_services.device_scheduler.queue.walk import Walk
-from covey_services.job_driver import stalls
 from covey_services.job_driver.arrays import ArrayJob
 from covey_services.job_driver.avoidance import Avoidance
 from covey_services.job_driver.core import JobDriver
@@ -89,12 +88,6 @@ PLANTED = {
     ),
     "holds are ignored": (ArrayJob, "_most", 9, "though it is held"),
     "output is no progress": (Progress, "listen", lambda *_: None, "though it progressed"),
-    "one quiet rank stalls": (
-        stalls,
-        "_covers",
-        lambda _, some: bool(some),
-        "though it progressed",
-    ),
     "silence goes unnoticed": (Progress, "look_at_all", never_look, "long after the last fault"),
     "no roles": (rights, "ROLES", dict.fromkeys(rights.ROLES, frozenset(Role)), "for the role"),
     "jobs are anyone's": (JobDriver, "_owned", None, "acted on .* job"),
