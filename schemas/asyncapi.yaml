@@ -691,6 +691,26 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       subject: {}
+  event.process.quiet:
+    address: covey.evt.process.quiet.{subject}
+    messages:
+      event.process.quiet: {$ref: '#/components/messages/event.process.quiet'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.process.inspected:
+    address: covey.evt.process.inspected.{subject}
+    messages:
+      event.process.inspected: {$ref: '#/components/messages/event.process.inspected'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
   event.process.noted:
     address: covey.evt.process.noted.{subject}
     messages:
@@ -1476,6 +1496,12 @@ operations:
   event.process.adjusted:
     action: send
     channel: {$ref: '#/channels/event.process.adjusted'}
+  event.process.quiet:
+    action: send
+    channel: {$ref: '#/channels/event.process.quiet'}
+  event.process.inspected:
+    action: send
+    channel: {$ref: '#/channels/event.process.inspected'}
   event.process.noted:
     action: send
     channel: {$ref: '#/channels/event.process.noted'}
@@ -3158,6 +3184,54 @@ components:
           skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
               of `time`.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.quiet:
+      description: A node's news of processes that have fallen quiet, or are active again.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.quiet}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesQuiet'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.process.inspected:
+      description: A node's answer to `process.inspect`. It has `samples` if the processes are all quiet.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: process.inspected}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/ProcessesInspected'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.process.noted:
       description: A process's latest word on `topic`. It replaces the job's earlier notes on that topic.
       contentType: application/cloudevents+json
@@ -4366,6 +4440,14 @@ components:
           default: null
           description: It runs with from so many processes up to `replicas`, or with roles to the last
             role's.
+        stall:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: An attempt or task that shows no progress for so long is stopped, and has failed.
       required: []
       additionalProperties: false
     Resources:
@@ -4769,6 +4851,15 @@ components:
           - {type: 'null'}
           default: null
           description: The first size of its terminal.
+        stall:
+          anyOf:
+          - {type: integer}
+          - {type: number}
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Its node tells when it has shown no progress for so long. It is not stopped for
+            that.
       required: [node, command]
       additionalProperties: false
     Assigned:
@@ -5882,6 +5973,70 @@ components:
           - {type: 'null'}
           default: null
       required: [processes]
+    ProcessesQuiet:
+      title: ProcessesQuiet
+      description: A node's news of processes that have fallen quiet, or are active again.
+      type: object
+      properties:
+        node: {type: string}
+        processes:
+          type: array
+          items: {$ref: '#/components/schemas/Activity'}
+      required: [node, processes]
+    Activity:
+      title: Activity
+      description: Whether a process has shown no progress for its `stall`. Later news has more `changes`.
+      type: object
+      properties:
+        id: {type: string}
+        quiet: {type: boolean}
+        changes: {type: integer}
+      required: [id, quiet, changes]
+    ProcessesInspected:
+      title: ProcessesInspected
+      description: A node's answer to `process.inspect`. It has `samples` if the processes are all quiet.
+      type: object
+      properties:
+        node: {type: string}
+        round: {type: string}
+        processes:
+          type: array
+          items: {$ref: '#/components/schemas/Activity'}
+        samples:
+          type: array
+          items: {$ref: '#/components/schemas/Sample'}
+          default: []
+      required: [node, round, processes]
+    Sample:
+      title: Sample
+      description: The main thread's frames in these programs, innermost first, or why there are none.
+      type: object
+      properties:
+        programs:
+          type: array
+          items: {$ref: '#/components/schemas/Program'}
+        frames:
+          type: array
+          items: {type: string}
+          default: []
+        problem:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+      required: [programs]
+    Program:
+      title: Program
+      description: A Python in the tree of `process`, or beside it. A launcher there gave it `rank`.
+      type: object
+      properties:
+        process: {type: string}
+        rank:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+      required: [process]
     ProcessNoted:
       title: ProcessNoted
       description: A process's latest word on `topic`. It replaces the job's earlier notes on that topic.
@@ -6990,6 +7145,11 @@ components:
           description: When a running gang reaches its time limit.
         resizes: {type: integer, default: 0, description: How many of its attempts have ended as `resized`.
             `replicas` is its largest size.}
+        stalls:
+          type: array
+          items: {$ref: '#/components/schemas/Stall'}
+          default: []
+          description: The latest attempts that stalled, with their stacks. A listing leaves them out.
       required: [job, name, user, state, phase, attempt, exit_code, reason, failure, command, replicas,
         resources, priority, labels, cwd, submitted, started, ended, revision, processes, earlier]
     ProcessView:
@@ -7084,7 +7244,42 @@ components:
             that the job''s end left undone.'}
         cancelled_tasks: {type: string, default: '', description: 'Those that were cancelled alone, as
             ranges: the first 1,000, and one that was asked for.'}
+        waiting_tasks: {type: string, default: '', description: 'Those that are yet to start, or to start
+            again, as ranges.'}
       required: [total, succeeded, failed, running, waiting, failed_tasks, failures]
+    Stall:
+      title: Stall
+      description: An attempt, of a job or of its `task`, that made no progress. The commonest stack
+        is last.
+      type: object
+      properties:
+        attempt: {type: integer}
+        task:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+        time: {type: string}
+        message: {type: string}
+        stacks:
+          type: array
+          items: {$ref: '#/components/schemas/Stack'}
+      required: [attempt, task, time, message, stacks]
+    Stack:
+      title: Stack
+      description: 'Where `ranks`, such as `0-2,5`, stood: innermost frame first. Or why that is unknown.'
+      type: object
+      properties:
+        ranks: {type: string}
+        count: {type: integer}
+        frames:
+          type: array
+          items: {type: string}
+        problem:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+      required: [ranks, count, frames]
     Statuses:
       title: Statuses
       description: Statuses by node, in the order asked.

@@ -97,6 +97,8 @@ def _waiting(job: Job, array: Array, running: list[int]) -> str:
     sent = sorted({*array.again, *array.out}.difference(running, array.cancelled))
     unsent = numbers.text_from(len(array.codes), array.cancelled)
     return ",".join(filter(None, (write_indices(map(numbers.__getitem__, sent)), unsent)))
+
+
 def positions(job: Job, array: Array, which: str) -> Sequence[int]:
     """Of the tasks that have `failed`, that are `running`, or else of all that were sent out."""
     if which == "failed":

@@ -87,6 +87,7 @@ def view(
         gpus=_gpus(job, parts),
         deadline=_deadline(job),
         resizes=job.resizes,
+        stalls=[] if listed else job.stalls,
         processes=processes,
         array=task_views.summary(job, job.array, task) if job.array else None,
         earlier=[
@@ -115,7 +116,7 @@ def options(spec: SubmitJob, listed: bool) -> dict[str, Any]:
         shown["roles"] = msgspec.to_builtins(spec.roles)
     if spec.lines:
         shown["array"] = tasks.numbers(spec)
-    durations = (name for name in ("grace", "time_limit") if shown.get(name) is not None)
+    durations = (name for name in ("grace", "time_limit", "stall") if shown.get(name) is not None)
     return shown | {name: seconds(shown[name]) for name in durations}
 
 
