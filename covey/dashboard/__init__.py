@@ -1,1 +1,1 @@
-"""A read-only web page of the cluster and its past, and metrics for Prometheus."""
+"""A web page of the cluster and its past, and metrics for Prometheus."""

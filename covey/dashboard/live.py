@@ -55,6 +55,11 @@ class Live:
         await asyncio.gather(*tasks, return_exceptions=True)
         await self._link.close()
 
+    @property
+    def link(self) -> Link:
+        """The dashboard's own login."""
+        return self._link
+
     async def start(self, progress: sources.Progress) -> None:
         """Read the log as far as it goes, or raise. From then on, nothing stops the following."""
         self._following = asyncio.create_task(self._follow(progress))

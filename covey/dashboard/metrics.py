@@ -1,5 +1,6 @@
 """Metrics for Prometheus: counts from the log's events, and gauges of the present."""
 
+import time
 from collections import Counter as Tally
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, get_args
@@ -8,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from covey.dashboard.user_metrics import UserMetrics
 from covey.replay.past import Past
 from covey_schemas.allocations import AllocationGranted
 from covey_schemas.cluster import ServiceStatus
@@ -40,6 +42,7 @@ class Counters:
             "covey_failures", "Failed attempts, retried or not.", ["reason"], registry=own
         )
         self._lost = Counter("covey_nodes_lost", "Times that a node fell silent.", registry=own)
+        self.users = UserMetrics(own)
         for state in sorted(TERMINAL):
             self._ended.labels(state)
         # Prometheus sees no increase in a series that appears with its first count.
@@ -50,6 +53,7 @@ class Counters:
         if not isinstance(message, Fact):
             return
         data = message.data
+        self.users.count(past, data)
         if isinstance(data, AllocationGranted):
             if held := past.allocation(data.allocation):
                 self._waits.observe(held.waited)
@@ -82,7 +86,8 @@ def exposition(
         # That would be when the dashboard started, while the counts are as old as the log.
         metric.samples = [one for one in metric.samples if not one.name.endswith("_created")]
     gauges = *_queue(past), *_hardware(past, usage), *(_services(past, health) if health else ())
-    return generate_latest(_Scrape([*gauges, *counted]))
+    now = time.time() if health else past.time.timestamp() if past.time else 0
+    return generate_latest(_Scrape([*gauges, *counters.users.gauges(past, now), *counted]))
 
 
 def _gauge(

@@ -28,6 +28,11 @@ class Parameters(Struct, frozen=True):
     task: Number | None = None
     start: Seconds | None = None
     end: Seconds | None = None
+    by: Annotated[str, Meta(max_length=2048)] = "user"
+    days: Annotated[int, Meta(ge=1)] | None = None
+    idle: Number = 0
+    quotas: Number = 0
+    usage: Number = 0
 
     @property
     def until(self) -> Until | None:

@@ -14,9 +14,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from covey.dashboard import cluster_view, guard, job_views, metrics, timeline_view
+from covey.dashboard.actions import action_routes
 from covey.dashboard.history import History
 from covey.dashboard.live import Live
 from covey.dashboard.parameters import Parameters
+from covey.dashboard.sharing_pages import sharing_routes
 from covey.replay.past import Past
 from covey_schemas.allocations import ExplainWait
 from covey_schemas.errors import Code, CoveyError, Rejected, UsageError
@@ -42,11 +44,13 @@ def listen(ports: list[int]) -> socket.socket:
 
 @asynccontextmanager
 async def serving(
-    source: Live | History, listener: socket.socket, token: str
+    source: Live | History, listener: socket.socket, token: str, secret: guard.Secret | None
 ) -> AsyncIterator[None]:
     """Answer on `listener`, about a running cluster or an export."""
     site = _Site(source)
-    app = web.Application(middlewares=[guard.admission(token, listener.getsockname()[1]), _errors])
+    app = web.Application(
+        middlewares=[guard.admission(token, listener.getsockname()[1], secret), _errors]
+    )
     app.on_response_prepare.append(guard.add_headers)
     routes = {
         "/api/stream": site.stream,
@@ -61,6 +65,8 @@ async def serving(
         **{f"/{path.name}": _file(path) for path in _STATIC.iterdir() if path.suffix in _TYPES},
     }
     app.add_routes(web.get(path, handler) for path, handler in routes.items())
+    app.add_routes(sharing_routes(source, site._at, _asked))
+    app.add_routes(action_routes(source, secret))
     # An access log would hold the token.
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
     await runner.setup()

@@ -48,7 +48,7 @@ ROLES: dict[type, frozenset[Role]] = {
     **dict.fromkeys((jobs.GetJob, jobs.ListJobs, jobs.ListTasks, nodes.ListNodes), _EVERYONE),
     **dict.fromkeys((allocations.ListDevices, allocations.ExplainWait, ports.ListPorts), _EVERYONE),
     **dict.fromkeys((processes.PingProcesses, cluster.GetCluster), _EVERYONE),
-    usage.GetUsage: _EVERYONE,
+    **dict.fromkeys((usage.GetUsage, usage.ListIdleGpus), _EVERYONE),
     **dict.fromkeys(cluster.STATUS_QUERIES.values(), _EVERYONE),
 }
 """The roles that may send each call. One that is not listed is for admins."""

@@ -89,3 +89,21 @@ class GpusIdle(Event, frozen=True):
     seconds: float
     stop: bool = False
     """They are all of its GPUs, and have reached `idle-gpu-stop`."""
+
+
+class IdleGpu(Record, frozen=True):
+    """A held GPU whose readings have all been zero for `seconds`."""
+
+    allocation: str
+    node: str
+    gpu: str
+    seconds: float
+
+
+class ListIdleGpus(Query[list[IdleGpu]], frozen=True):
+    """Ask which held GPUs are idle now. One with no recent reading is not among them."""
+
+    TYPE: ClassVar = "usage.idle"
+    SERVICE: ClassVar = PROCESS_MANAGER
+    REPLY: ClassVar = "usage.idle_gpus"
+    RETURNS: ClassVar = list[IdleGpu]

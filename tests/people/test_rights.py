@@ -179,6 +179,7 @@ CALLS = {
     "quota.set": (ADMIN, lambda has: {"user": "absent", "gpus": 1}),
     "quota.clear": (ADMIN, lambda has: {"user": "absent"}),
     "config.set": (ADMIN, lambda has: {"key": "queue", "value": "fair"}),
+    "usage.idle": (EVERYONE, lambda has: {}),
     **dict.fromkeys(("usage.get", "quota.list", "config.list"), (EVERYONE, lambda has: {})),
     "job.get": (EVERYONE, lambda has: {"job": has.job()}),
     "job.tasks": (EVERYONE, lambda has: {"job": has.job(array="0")}),

@@ -4,7 +4,7 @@ import pytest
 
 from covey_schemas.nodes import DeviceUsage, Heartbeat, Usage
 from covey_schemas.processes import Halt
-from covey_schemas.usage import GetUsage
+from covey_schemas.usage import GetUsage, ListIdleGpus
 from tests.services.test_arrays import Nodes
 from tests.services.test_queue import big_node, submit
 
@@ -87,3 +87,18 @@ def test_of_an_array_only_the_idle_task_fails(story):
     story.exit("a", busy.id, 0, job)
     view = story.job(job)
     assert (view.state, view.array.failed) == ("failed", 1) and "no load" in view.reason.message
+
+
+def test_idle_gpus_are_listed_with_their_time_and_never_without_a_recent_reading(story):
+    def idle():
+        return {one.gpu: one.seconds for one in story.ask(ListIdleGpus())}
+
+    running(story, 2)
+    assert idle() == {}
+    loads(story, 100, 0, 0.5)
+    loads(story, 20, 0, 0)
+    assert idle() == {"0": 120, "1": 20}
+    loads(story, 10, 0, None)
+    assert idle() == {"0": 130}
+    story.wait(61)
+    assert idle() == {}

@@ -5,11 +5,13 @@ import { h, morph } from "./dom.js";
 import * as job from "./job.js";
 import * as jobs from "./jobs.js";
 import { empty } from "./parts.js";
+import * as queue from "./queue.js";
 import { adjust, fetchJson, route, to } from "./route.js";
 import * as scrubber from "./scrubber.js";
 import * as timeline from "./timeline.js";
+import * as users from "./users.js";
 
-const VIEWS = new Map(Object.entries({ cluster, timeline, jobs }));
+const VIEWS = new Map(Object.entries({ cluster, timeline, jobs, queue, users }));
 const [main, tabs, status, theme] = ["view", "tabs", "status", "theme"].map((id) => document.getElementById(id));
 let head, stream, shown, connected = false, busy = false, due = false;
 

@@ -1,5 +1,6 @@
 // The cluster: totals, nodes by rack with each device's holder, and the queue.
 
+import { nodeActions } from "./actions.js";
 import { h } from "./dom.js";
 import { duration, memory, number, percent, plural, sentence, tone } from "./format.js";
 import { badge, empty, jobLink, meter, noNodes, pager, panel, search } from "./parts.js";
@@ -74,6 +75,7 @@ function card(node, data) {
       gauge("RAM held", capacity.memory_used, capacity.memory, usage?.memory ?? 0, memory),
     ),
     node.reason && h("p.reason", sentence(node.reason)),
+    nodeActions(node),
   );
 }
 

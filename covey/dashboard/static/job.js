@@ -1,5 +1,6 @@
 // One job: how it stands, its ranks, attempts, output and story.
 
+import { jobActions } from "./actions.js";
 import { h, morph, surface } from "./dom.js";
 import { clock, commandLine, duration, memory, number, percent, plural, seconds, sentence, stamp } from "./format.js";
 import { badge, empty, jobLink, pager, panel, size, table } from "./parts.js";
@@ -40,6 +41,7 @@ function summary({ job, now }) {
       !["running", "ended"].includes(job.phase) && h("small", job.phase),
       h("a.button", { href: to("timeline", window) }, "On the timeline")),
     h("code", commandLine(job.command)),
+    jobActions(job),
     h(".facts", fact("User", job.user), fact("Size", size(job)),
       fact("Memory each", job.resources.memory && memory(job.resources.memory)),
       fact("Submitted", stamp(submitted)), fact(job.attempt > 1 ? "Until this attempt" : "Waited", duration(seconds(job.started ?? end) - submitted)),

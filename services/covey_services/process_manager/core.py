@@ -37,7 +37,7 @@ from covey_schemas.processes import (
 from covey_schemas.rights import Owned
 from covey_schemas.senders import Role
 from covey_schemas.units import mebibytes, seconds, signal_number
-from covey_schemas.usage import GetUsage, UsageReport
+from covey_schemas.usage import GetUsage, IdleGpu, ListIdleGpus, UsageReport
 from covey_services.kernel.core import answers, handles, owns
 from covey_services.kernel.decisions import Answer, Decisions, Emit, Tell, contained, refuse
 from covey_services.process_manager.accounts.meter import LOGGED_EVERY
@@ -345,6 +345,10 @@ class ProcessManager(ProcessHistory):
         books, unlogged = self.state.books, Timeline()
         books.measure(self.meter.unlogged(now), now, unlogged)
         return report(books, query, now, unlogged)
+
+    @answers(ListIdleGpus)
+    def _idle_gpus(self, query: ListIdleGpus, now: float) -> list[IdleGpu]:
+        return self.meter.idle(now)
 
     @answers(ListNodes)
     def nodes(self, query: ListNodes, now: float = 0) -> list[NodeView]:

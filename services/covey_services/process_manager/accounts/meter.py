@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from covey_schemas.nodes import Heartbeat
 from covey_schemas.quotas import Config
 from covey_schemas.resources import GPU
-from covey_schemas.usage import GpusIdle, GpusMeasured, Measure
+from covey_schemas.usage import GpusIdle, GpusMeasured, IdleGpu, Measure
 from covey_services.process_manager.accounts.books import Books, Hold
 from covey_services.process_manager.accounts.timeline import MICRO
 
@@ -95,6 +95,15 @@ class Meter:
         """Note that the readings so far are logged."""
         self._sums.clear()
         self.since = None
+
+    def idle(self, now: float) -> list[IdleGpu]:
+        """The held GPUs whose latest reading is zero, and still speaks for them."""
+        return [
+            IdleGpu(name, node, gpu, now - first)
+            for name, watched in self._watched.items()
+            for (node, gpu), (first, last) in watched.idle.items()
+            if node in self._read and now - last <= _LONGEST_GAP
+        ]
 
     def news(self, name: str, config: Config) -> GpusIdle | None:
         """What to say of an allocation's GPUs, unless it has been said."""
