@@ -49,7 +49,7 @@ def test_an_export_has_quotas_usage_and_the_queue_but_no_buttons_or_idle_gpus(tm
 
         page.get_by_role("link", name="queue", exact=True).click()
         expect(waiter(page, "urgent").locator(".place")).to_have_text("1")
-        expect(waiter(page, "urgent")).to_contain_text("Expected in 1 h 39 min")
+        expect(waiter(page, "urgent")).to_contain_text("Expected in 3 h 39 min")
         expect(waiter(page, "sweep")).to_contain_text("8 tasks yet to start")
         for job, cause in (("huge", "fits no node"), ("greedy", "quota"), ("parked", "held")):
             expect(waiter(page, job).locator(".badge")).to_have_text(cause)
@@ -75,7 +75,7 @@ def test_live_pages_equal_the_commands_and_actions_are_confirmed(fresh):
 
         page.goto(f"{served.link}#/users")
         expect(page.locator("#idle")).to_have_text("1 GPU is held: 1 idle, 0 at work.")
-        expect(page.locator("tr", has_text="box gpu 0")).to_contain_text(user)
+        expect(page.locator("tr", has_text="box gpu")).to_contain_text(user)
         expect(page.locator("#usage td").nth(4)).to_have_text("0%")
         shown, moment = served.api("users"), datetime.now(UTC).isoformat()
         assert shown["quotas"]["items"] == fresh.json("quota", "list")

@@ -82,6 +82,7 @@ def an_allocation(say, caller):
     assert say("device.list")["nodes"][0]["cpus_used"] >= 2
     say("allocation.release", allocation=name)
     assert {one["name"]: one for one in say("usage.get", by="node")["rows"]}["main"]["cpu_hours"]
+    assert say("usage.idle") == []
     name = unique()
     say("allocation.request", allocation=name, resources={"cpus": 9999})
     assert say("allocation.why", allocation=name)["reason"]["code"] == "no_fit"

@@ -27,7 +27,7 @@ const holderLink = ({ job, allocation }, name) => (job ? jobLink(job, name) : `a
 
 const idle = (rows, now) =>
   table(["User", "GPU", "Idle for", "Since", "Job"], rows.map(({ node, gpu, holder, name, since }) =>
-    h("tr", h("td", holder.user), h("td", `${node} gpu ${gpu}`, holder.share < 1 && ` (${percent(holder.share)})`),
+    h("tr", h("td", holder.user), h("td", { title: gpu }, `${node} gpu ${gpu.slice(0, 12)}`, holder.share < 1 && ` (${percent(holder.share)})`),
       h("td", duration(now - since)), h("td.quiet", stamp(since)), h("td", holderLink(holder, name)))));
 
 const warned = (rows) =>

@@ -6,7 +6,7 @@ import { duration, number, plural, seconds, sentence, stamp } from "./format.js"
 import { badge, empty, jobLink, pager, panel, search } from "./parts.js";
 import { to } from "./route.js";
 
-const ORDERS = { fair: "by priority, then by size times recent use", fifo: "by priority, then by age" };
+const ORDERS = { fair: "By priority, then by size times recent use", fifo: "By priority, then by age" };
 const REASONS = { busy: ["waiting", "busy"], quota: ["waiting", "quota"], no_fit: ["failed", "fits no node"] };
 
 export function render({ waiting, known, order, now }) {
@@ -16,8 +16,8 @@ export function render({ waiting, known, order, now }) {
   return h(
     ".stack.sharing",
     h(".toolbar", search("Find an id, name or user"), pager(waiting)),
-    section("Queue", sentence(ORDERS[order]), waiting.items.filter(({ why }) => why?.place)),
-    section("Waiting without a place", "These block nobody", waiting.items.filter(({ why }) => !why?.place)),
+    section("Queue", `${ORDERS[order]}. An array can take several places.`, waiting.items.filter(({ why }) => why?.place)),
+    section("Waiting without a place", "Held, blocked, starting, or unable to start", waiting.items.filter(({ why }) => !why?.place)),
     !waiting.total && empty("No waiting job matches", "Try another search."),
   );
 }
