@@ -23,11 +23,12 @@ function summary({ held, measured, idle, warnings }, head) {
   return `${all}: ${number(idle)} idle, ${number(measured - idle)} at work${unknown}.`;
 }
 
+const shortId = (id) => id.replace(/^((?:GPU|MIG)-[0-9a-f]{8})-[0-9a-f-]{27}$/, "$1");
 const holderLink = ({ job, allocation }, name) => (job ? jobLink(job, name) : `allocation ${allocation}`);
 
 const idle = (rows, now) =>
   table(["User", "GPU", "Idle for", "Since", "Job"], rows.map(({ node, gpu, holder, name, since }) =>
-    h("tr", h("td", holder.user), h("td", { title: gpu }, `${node} gpu ${gpu.slice(0, 12)}`, holder.share < 1 && ` (${percent(holder.share)})`),
+    h("tr", h("td", holder.user), h("td", { title: gpu }, `${node} gpu ${shortId(gpu)}`, holder.share < 1 && ` (${percent(holder.share)})`),
       h("td", duration(now - since)), h("td.quiet", stamp(since)), h("td", holderLink(holder, name)))));
 
 const warned = (rows) =>
