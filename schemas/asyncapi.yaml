@@ -451,6 +451,14 @@ channels:
       amqp:
         is: routingKey
         exchange: {name: covey, type: topic, durable: true}
+  query.usage.idle:
+    address: covey.ask.usage.idle
+    messages:
+      query.usage.idle: {$ref: '#/components/messages/query.usage.idle'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
   event.job.accepted:
     address: covey.evt.job.accepted.{subject}
     messages:
@@ -1038,6 +1046,7 @@ channels:
       reply.quota.views: {$ref: '#/components/messages/reply.quota.views'}
       reply.config.view: {$ref: '#/components/messages/reply.config.view'}
       reply.usage.report: {$ref: '#/components/messages/reply.usage.report'}
+      reply.usage.idle_gpus: {$ref: '#/components/messages/reply.usage.idle_gpus'}
 operations:
   command.job.submit:
     action: receive
@@ -1423,6 +1432,14 @@ operations:
       channel: {$ref: '#/channels/replies'}
       messages:
       - {$ref: '#/channels/replies/messages/reply.usage.report'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.usage.idle:
+    action: receive
+    channel: {$ref: '#/channels/query.usage.idle'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.usage.idle_gpus'}
       - {$ref: '#/channels/replies/messages/reply.command.rejected'}
   event.job.accepted:
     action: send
@@ -2606,6 +2623,20 @@ components:
             type: [string, 'null']
             description: An MQTT topic for the answer.
           data: {$ref: '#/components/schemas/GetUsage'}
+        additionalProperties: false
+    query.usage.idle:
+      description: Ask which held GPUs are idle now. One with no recent reading is not among them.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: usage.idle}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/ListIdleGpus'}
         additionalProperties: false
     event.job.accepted:
       description: The job is in the log. The ids of all that it will hold begin with `nonce`.
@@ -4214,6 +4245,18 @@ components:
           type: {type: string, const: usage.report}
           causationid: {type: string, description: The query's id.}
           data: {$ref: '#/components/schemas/UsageReport'}
+    reply.usage.idle_gpus:
+      description: The answer to `usage.idle`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: usage.idle_gpus}
+          causationid: {type: string, description: The query's id.}
+          data:
+            type: array
+            items: {$ref: '#/components/schemas/IdleGpu'}
   schemas:
     SubmitJob:
       title: SubmitJob
@@ -7035,6 +7078,13 @@ components:
           default: null
       required: []
       additionalProperties: false
+    ListIdleGpus:
+      title: ListIdleGpus
+      description: Ask which held GPUs are idle now. One with no recent reading is not among them.
+      type: object
+      properties: {}
+      required: []
+      additionalProperties: false
     JobView:
       title: JobView
       description: 'A job as `covey show` shows it.
@@ -7755,3 +7805,13 @@ components:
           default: null
           description: That part, weighted by the GPUs' load. Null if there are no readings.
       required: [name, gpu_hours, cpu_hours, jobs]
+    IdleGpu:
+      title: IdleGpu
+      description: A held GPU whose readings have all been zero for `seconds`.
+      type: object
+      properties:
+        allocation: {type: string}
+        node: {type: string}
+        gpu: {type: string}
+        seconds: {type: number}
+      required: [allocation, node, gpu, seconds]

@@ -143,6 +143,16 @@ CALLS = {
     "job.submit": (USERS, lambda has: {"command": ["true"]}),
     "job.cancel": (OWNER, lambda has: {"job": has.job()}),
     "job.rerun": (OWNER, lambda has: {"job": has.failed_array()}),
+    "job.update": (OWNER, lambda has: {"job": has.job(), "name": "new"}),
+    "job.signal": (OWNER, lambda has: {"job": has.job(), "signal": "USR1"}),
+    **dict.fromkeys(
+        ("job.hold", "job.release", "job.requeue"), (OWNER, lambda has: {"job": has.job()})
+    ),
+    "process.adjust": (
+        OWNER,
+        lambda has: {"processes": {"main": [has.process()]}, "signal": "HUP"},
+    ),
+    "allocation.update": ("", lambda has: {"priority": 1}),
     "process.start": (OWNER, lambda has: {"processes": [SLEEP], "allocation": has.allocation()}),
     "process.stop": (OWNER, lambda has: {"processes": {"main": [has.process()]}}),
     "process.clear": (OWNER, lambda has: {"processes": {"main": [has.process()]}}),
@@ -179,6 +189,7 @@ CALLS = {
     "quota.set": (ADMIN, lambda has: {"user": "absent", "gpus": 1}),
     "quota.clear": (ADMIN, lambda has: {"user": "absent"}),
     "config.set": (ADMIN, lambda has: {"key": "queue", "value": "fair"}),
+    "usage.idle": (EVERYONE, lambda has: {}),
     **dict.fromkeys(("usage.get", "quota.list", "config.list"), (EVERYONE, lambda has: {})),
     "job.get": (EVERYONE, lambda has: {"job": has.job()}),
     "job.tasks": (EVERYONE, lambda has: {"job": has.job(array="0")}),

@@ -1,5 +1,6 @@
 // One job: how it stands, its attempts and its story.
 
+import { jobActions } from "./actions.js";
 import { h, surface } from "./dom.js";
 import { clock, commandLine, duration, memory, number, plural, seconds, sentence, stamp } from "./format.js";
 import { labels } from "./jobs.js";
@@ -25,7 +26,7 @@ export function render(data) {
     h(
       ".split.wide",
       h(".stack", h(".slot", data.earlier ? earlierAttempt(data) : standing(data)), h(".slot", job.array && progress(job.array)),
-        h(".slot", tale.rounds.length > 0 && rounds(tale.rounds)), h(".slot", job.array && tasks(data)), h(".slot", ranks(data)),
+        h(".slot", stacks(data)), h(".slot", tale.rounds.length > 0 && rounds(tale.rounds)), h(".slot", job.array && tasks(data)), h(".slot", ranks(data)),
         output.render(data)),
       h(".stack", h(".slot", job.earlier.length > 0 && attempts(data)), story(data)),
     ),
@@ -38,6 +39,7 @@ function actions(job) {
   return h(
     ".actions",
     h("a.button", { href: to("timeline", window) }, "On the timeline"),
+    jobActions(job),
   );
 }
 
@@ -103,6 +105,12 @@ function standing(data) {
       why.remedy && h("p", h("b", why.remedy)),
     ],
   );
+}
+
+function stacks({ job, attempt, task }) {
+  const stall = job.stalls.findLast((one) => (job.array ? one.task === task : one.attempt === attempt));
+  return stall && panel("Where it stalled", null, h(".padded", stall.stacks.map((one) =>
+    [h("p", h("b", `${one.count > 1 ? "Ranks" : "Rank"} ${one.ranks}`)), h("pre", one.problem ?? one.frames.join("\n"))])));
 }
 
 function progress(array) {

@@ -7,7 +7,7 @@ import { here } from "./route.js";
 
 const CAUSES = {
   oom: "out of memory", time_limit: "time limit", disk_full: "disk full", start_failed: "could not start",
-  idle_gpu: "idle GPUs", lost: "lost", stopped: "stopped", cancelled: "cancelled",
+  idle_gpu: "idle GPUs", lost: "lost", stopped: "stopped", cancelled: "cancelled", stalled: "stalled",
 };
 
 export const processName = ({ task, rank }) => (task == null ? `rank ${rank}` : `task ${task}`);
