@@ -61,6 +61,7 @@ COMMANDS = {
     "backup": "backups",
     "restore": "backups",
     "node": "node",
+    "provision": "provision",
     "service": "service",
     "slurm": "slurm",
     "help": "helping",
@@ -74,7 +75,7 @@ _SECTIONS = {
     "Change jobs": "cancel update hold release requeue signal",
     "See the cluster": "nodes devices ports usage dashboard",
     "Look back": "events export replay simulate",
-    "Run a cluster": "up down restart status doctor node service backup restore",
+    "Run a cluster": "up down restart status doctor node provision service backup restore",
     "Administer it": "quota config drain resume remove token whoami url",
 }
 _TAKE_A_COMMAND_LINE = {"run", "submit"}

@@ -37,6 +37,7 @@ class Why(Record, frozen=True):
     bound: str | None = None
     tasks_waiting: int | None = None
     """Of an array. If some of its tasks run, the rest of this is about the next one."""
+    supply: str | None = None
 
 
 async def explain(link: Link, job: str) -> Why:

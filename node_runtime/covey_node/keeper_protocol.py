@@ -160,6 +160,8 @@ class Stop(Struct, tag=True):
     job: str | None = None
     unstarted: list[str] = []
     """Those that the runtime was still preparing. They were stopped, not lost."""
+    lost: str | None = None
+    """Why the node itself stops them, so that they count as lost."""
 
 
 class Amend(Struct, tag=True):

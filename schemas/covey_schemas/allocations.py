@@ -10,7 +10,7 @@ from covey_schemas.base import Command, Event, Input, Label, Name, Query, Reason
 from covey_schemas.errors import UsageError
 from covey_schemas.lenient import at_the_door
 from covey_schemas.resources import Resources, Slot
-from covey_schemas.units import Duration, seconds
+from covey_schemas.units import MOST_SECONDS, Duration, seconds
 
 Count = Annotated[int, Meta(ge=1, le=limits.REPLICAS)]
 Priority = Annotated[int, Meta(ge=-1_000_000, le=1_000_000)]
@@ -75,6 +75,8 @@ class RequestAllocation(Command, frozen=True):
     """The running job that submitted its job, and may be waiting for it."""
     waited: Annotated[float, Meta(ge=0)] | None = None
     """For work that was pre-empted, the seconds that it has waited so far."""
+    lasts: Annotated[float, Meta(ge=0, le=MOST_SECONDS)] | None = None
+    """The seconds that a node which ends must have left. Default: `time_limit`, or else 60."""
 
     @at_the_door
     def __post_init__(self) -> None:
@@ -130,6 +132,7 @@ class UpdateAllocations(Command, frozen=True):
     SERVICE: ClassVar = base.DEVICE_SCHEDULER
     priority: Priority | None = None
     time_limit: float | None = None
+    lasts: float | None = None
 
 
 class AllocationsUpdated(Event, frozen=True):
@@ -138,6 +141,7 @@ class AllocationsUpdated(Event, frozen=True):
     TYPE: ClassVar = "allocation.updated"
     priority: int | None = None
     time_limit: float | None = None
+    lasts: float | None = None
 
 
 class AllocationGranted(Event, frozen=True):
@@ -277,6 +281,8 @@ class Explanation(Record, frozen=True):
     """Seconds until it starts if all jobs use their whole time limits, and no others go ahead."""
     bound: str | None = None
     """How long it can be passed."""
+    supply: str | None = None
+    """While a provisioner runs: that a node is on its way for it, or why none is."""
 
 
 class ExplainWait(Query[Explanation], frozen=True):

@@ -39,6 +39,8 @@ OF_RUNTIME = (PARTITION_LISTS, DRAIN_NOTICE)
 OF_KEEPER = (DISK_RESERVE, SIGNAL_ALL, ADJUST, BESIDE)
 """What this release's keeper does. A node has these only while its keeper lists them."""
 
+ALL = (*OF_RUNTIME, *OF_KEEPER, OWNERS, *ENGINE_TITLES)
+
 
 def is_image_path(image: str) -> bool:
     """Whether a reference names a file or a folder. `team/model` is a name in a registry."""

@@ -15,6 +15,7 @@ from covey_schemas import (
     ports,
     processes,
     quotas,
+    supply,
     tokens,
     usage,
 )
@@ -35,6 +36,7 @@ _MODULES = (
     tokens,
     quotas,
     usage,
+    supply,
 )
 
 

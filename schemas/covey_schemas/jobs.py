@@ -408,6 +408,8 @@ class ArrayView(Record, frozen=True):
     """Those that were cancelled alone, and those that the job's end left undone."""
     cancelled_tasks: str = ""
     """Those that were cancelled alone, as ranges: the first 1,000, and one that was asked for."""
+    retrying: int = 0
+    """Those of `waiting` that have failed, and pause before their next try."""
 
     def has_cancelled(self, task: int | None) -> bool:
         """Whether the task that the view was asked for will not start again."""

@@ -8,7 +8,7 @@ from msgspec import Meta
 from covey_schemas import base
 from covey_schemas.base import Command, Event, Label, Name, Order, Port, Query, Record, check
 from covey_schemas.lenient import at_the_door
-from covey_schemas.units import Memory, mebibytes
+from covey_schemas.units import MOST_SECONDS, Memory, mebibytes
 
 DEFAULT_PORTS = (20000, 29999)
 """Below the range from which Linux picks the ports of outgoing connections."""
@@ -70,6 +70,8 @@ class NodeJoined(Event, frozen=True):
     """What both its runtime and its keeper can do beyond the first release."""
     fences: dict[str, str] = {}
     """With many users: how `cores`, `memory`, `processes` and `devices` are each fenced."""
+    ends_in: Annotated[float, Meta(ge=0, le=MOST_SECONDS)] | None = None
+    """The seconds from this report until it ends, if it knows."""
 
     @at_the_door
     def __post_init__(self) -> None:
@@ -81,6 +83,15 @@ class NodeLeft(Event, frozen=True):
 
     TYPE: ClassVar = "node.left"
     node: str
+
+
+class NodeEnding(Event, frozen=True):
+    """By its report `join`, the node ends so many `seconds` after this event."""
+
+    TYPE: ClassVar = "node.ending"
+    node: str
+    join: str
+    seconds: float
 
 
 class NodeReady(Event, frozen=True):
@@ -111,6 +122,12 @@ class Recheck(Order, frozen=True):
     TYPE: ClassVar = "node.recheck"
 
 
+class Leave(Order, frozen=True):
+    """Shut down, as on SIGTERM."""
+
+    TYPE: ClassVar = "node.leave"
+
+
 class DrainNotice(Order, frozen=True):
     """Whether the node is drained. It follows each report and each change."""
 
@@ -133,6 +150,21 @@ class ResumeNode(Command, frozen=True):
     TYPE: ClassVar = "node.resume"
     SERVICE: ClassVar = base.DEVICE_SCHEDULER
     node: Name
+
+
+class StopNode(Command, frozen=True):
+    """Tell a node to shut down. It must be drained, with nothing allocated."""
+
+    TYPE: ClassVar = "node.stop"
+    SERVICE: ClassVar = base.DEVICE_SCHEDULER
+    node: Name
+
+
+class NodeStopping(Event, frozen=True):
+    """The node is told, once, to shut down. If it hears that, `node.left` follows."""
+
+    TYPE: ClassVar = "node.stopping"
+    node: str
 
 
 class RemoveNode(Command, frozen=True):
@@ -217,6 +249,9 @@ class NodeView(Record, frozen=True):
     reason: str | None = None
     usage: Usage | None = None
     fences: dict[str, str] = {}
+    ends_in: float | None = None
+    """The seconds until it ends, if it knows."""
+    capabilities: list[str] = []
 
 
 class ListNodes(Query[list[NodeView]], frozen=True):

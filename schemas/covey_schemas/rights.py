@@ -16,6 +16,7 @@ from covey_schemas import (
     ports,
     processes,
     quotas,
+    supply,
     tokens,
     usage,
 )
@@ -30,6 +31,7 @@ _HOLDING = re.compile(r"[0-9a-f]{12}-h[0-9]+")
 
 ROLES: dict[type, frozenset[Role]] = {
     **dict.fromkeys((nodes.DrainNode, nodes.ResumeNode, nodes.RemoveNode), _ADMINS),
+    **dict.fromkeys((nodes.StopNode, supply.ReportSupply, supply.GetDemand), _ADMINS),
     **dict.fromkeys((quotas.SetQuota, quotas.ClearQuota, quotas.SetConfig), _ADMINS),
     **dict.fromkeys((quotas.ListQuotas, quotas.ListConfig), _EVERYONE),
     **dict.fromkeys((jobs.SubmitJob, jobs.CancelJob, jobs.RerunJob), _USERS),

@@ -159,7 +159,7 @@ class ReadModel:
         return cast(PortAllocator, self.fold.cores[PortAllocator.NAME]).ports(ListPorts())
 
     def nodes(self) -> list[NodeView]:
-        return self._manager.nodes(ListNodes())
+        return self._manager.nodes(ListNodes(), self.fold.clock.latest)
 
     def usage(self, query: GetUsage, now: float) -> UsageReport:
         """As `usage.get` would give it, with what is still held counted up to `now`."""

@@ -10,6 +10,7 @@ import pytest
 import typer
 
 from covey.job_file import load_job
+from covey.provision import kinds
 from covey_node.devices import device_file
 from tests.manual import pages, shell
 from tests.manual.pages import PAGES, README, ROOT
@@ -82,6 +83,8 @@ def test_toml_block_loads(block, tmp_path):
     if tomllib.loads(block.text).keys() & {"command", "roles"}:
         job = load_job(path, None, {})
         assert job.command or job.roles
+    elif any("max" in table for table in tomllib.loads(block.text).values() if type(table) is dict):
+        assert kinds.load(path)
     else:
         assert device_file.load(path)
 

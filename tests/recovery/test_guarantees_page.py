@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 from covey import job_file
+from covey.provision import kinds, store
 from covey.replay import export
 from covey_node import journal_format
 from covey_node.devices import device_file
@@ -36,6 +37,8 @@ def test_its_versions_and_defaults_are_the_codes():
         "Node journal": journal_format.FORMAT,
         "Job file": job_file.VERSION,
         "Device file": device_file.VERSION,
+        "Provision file": kinds.VERSION,
+        "Provisioner's state": store.VERSION,
     }
     assert [name for name in versions if f"| {name} | {versions[name]} |" not in PAGE] == []
     assert f"Every {archivist.MESSAGES:,} messages" in PAGE

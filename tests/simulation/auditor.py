@@ -15,7 +15,15 @@ from covey_schemas.base import (
 )
 from covey_schemas.envelopes import Fact
 from covey_schemas.jobs import JobAccepted, JobEnded, JobFailed, JobRetrying
-from covey_schemas.nodes import NodeDrained, NodeLeft, NodeLost, NodeRemoved, NodeResumed
+from covey_schemas.nodes import (
+    NodeDrained,
+    NodeEnding,
+    NodeJoined,
+    NodeLeft,
+    NodeLost,
+    NodeRemoved,
+    NodeResumed,
+)
 from covey_schemas.ports import PortsReserved
 from covey_schemas.processes import Launch, ProcessesExited
 from covey_services.cores import build
@@ -50,6 +58,7 @@ class Auditor:
         self._answers = {}
         self._retried, self._had_choice = {}, {}
         self._choice_changed = False
+        self._ends = {}
         self._queue = QueueAudit(self.world.tally)
         self.changes = ChangeAudit(self.world.tally, self._signals_asked)
         self._rights = RightsAudit(self.world.tally, self._runs_as) if self.world.verified else None
@@ -146,12 +155,14 @@ class Auditor:
         machines = self.fold.cores[DEVICE_SCHEDULER].fleet.machines
         # A node that is settling after a reconnection can be the one that is kept for a waiter.
         usable = [name for name, one in machines.items() if one.closed in (None, "settling")]
+        # One that ends may be of no use to the waiter, so it is not the one that is kept.
+        usable = [name for name in usable if machines[name].report.ends_in is None]
         self._queue.fact(message, usable)
         self.changes.fact(message)
         if message.ticket is not None:
             require(message.ticket not in self._answers, f"{message.cause} was answered twice")
             self._answers[message.ticket] = message
-        if isinstance(message.data, NodeDrained | NodeResumed | NodeLost | NodeLeft):
+        if isinstance(message.data, NodeDrained | NodeResumed | NodeLost | NodeLeft | NodeEnding):
             self._choice_changed = True
         match data := message.data:
             case JobAccepted():
@@ -163,8 +174,16 @@ class Auditor:
                 self.world.tally[data.TYPE] += 1
             case AllocationGranted():
                 self._check_grants()
+                self._check_ends(data, message)
                 self._check_retry(data, message)
+            case NodeJoined() if data.ends_in is None:
+                self._ends.pop(data.node, None)
+            case NodeEnding():
+                member = self.fold.cores[DEVICE_SCHEDULER].state.nodes.get(data.node)
+                if member and member.join == data.join:
+                    self._ends[data.node] = message.steady + data.seconds
             case AllocationWaiting():
+                self.world.tally["waits for a lasting node"] += " sooner." in data.reason.message
                 self.world.tally["waits for another node"] += data.avoiding
             case JobRetrying():
                 failed = data.reason.code in ("exit", "start_failed")
@@ -214,6 +233,14 @@ class Auditor:
             require(
                 waited > limits.RETRY_WAIT_SECONDS - 1, f"job {job.id} went back to {node} at once"
             )
+
+    def _check_ends(self, grant, fact):
+        """The request is as the scheduler knew it, since the limit may be changed meanwhile."""
+        held = self.fold.cores[DEVICE_SCHEDULER].state.allocations[grant.allocation]
+        for node in {slot.node for slot in grant.slots} & self._ends.keys():
+            self.world.tally["grants on nodes that end"] += 1
+            needs, left = held.request.lasts or 0, self._ends[node] - fact.steady
+            require(needs < left, f"{grant.allocation} needs {needs} s, and {node} ends in {left}")
 
     def _check_grants(self):
         held = Counter()

@@ -1,7 +1,9 @@
 """A machine: the real node runtime and the real keeper, each of which can be killed."""
 
+from msgspec.structs import replace
+
 from covey_node.keeper.server import Keeper
-from covey_node.runtime import lifecycle
+from covey_node.runtime import ending, lifecycle
 from covey_node.runtime.node import Node
 from covey_schemas.errors import CoveyError
 from covey_schemas.senders import Role, Sender
@@ -35,9 +37,12 @@ class SteppedKeeper(Keeper):
 
 
 class Machine(Kernel):
-    def __init__(self, world, offer):
+    def __init__(self, world, offer, ends=None):
         super().__init__(world, offer.node)
-        self.offer = offer
+        self.offer, self.ends = offer, ends
+        """When it is switched off, which it knows. It then comes back, to stay."""
+        if ends:
+            self.after(ends, self._switch_off)
         self.folder = File(self.disk, offer.node)
         self.node = self.keeper = self.connection = None
         self.cut_off_until = 0
@@ -47,8 +52,20 @@ class Machine(Kernel):
     def start_runtime(self):
         if self.node is None:
             login = f"{Sender(self.name, Role.NODE, self.name).login}@" * self.world.verified
-            self.node = Node(f"amqp://{login}simulated", self.folder, self.offer, None, {})
+            offer = replace(self.offer, ends_in=self.ends and self.ends - self.world.clock.now)
+            self.node = Node(f"amqp://{login}simulated", self.folder, offer, None, {})
             self.start_task(self._serve(self.node))
+
+    def _switch_off(self):
+        self.world.story.note(f"{self.name} reaches its end")
+        self.world.tally["nodes that end"] += 1
+        self.world.auditor.something_happened()
+        self.ends = None
+        self.reboot(5)
+
+    async def _wind_down(self, node):
+        await ending.wind_down(self.name, node.keeper, node.ends)
+        node.refuse_work()
 
     def kill_runtime(self, seconds, broker_learns=0.0):
         self.node = self._session = None
@@ -82,6 +99,8 @@ class Machine(Kernel):
     async def _serve(self, node):
         await node.keeper.attach()
         self._connect(node)
+        if node.ends is not None:
+            self.start_task(self._wind_down(node))
         await lifecycle._follow_keeper(node, Event())
 
     def _connect(self, node):

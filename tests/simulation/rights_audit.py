@@ -2,7 +2,17 @@
 
 from typing import NamedTuple
 
-from covey_schemas import adjusting, allocations, jobs, nodes, ports, processes, quotas, wire
+from covey_schemas import (
+    adjusting,
+    allocations,
+    jobs,
+    nodes,
+    ports,
+    processes,
+    quotas,
+    supply,
+    wire,
+)
 from covey_schemas.cluster import CommandRejected
 from covey_schemas.envelopes import Request
 from covey_schemas.errors import Code
@@ -11,7 +21,8 @@ from tests.simulation.clock import require
 from tests.simulation.people import BY_LOGIN
 
 _FOR_ADMINS = (
-    *(nodes.DrainNode, nodes.ResumeNode, nodes.RemoveNode),
+    *(nodes.DrainNode, nodes.ResumeNode, nodes.RemoveNode, nodes.StopNode),
+    supply.ReportSupply,
     *(quotas.SetQuota, quotas.ClearQuota, quotas.SetConfig),
 )
 

@@ -14,7 +14,7 @@ from covey_node.accounts import Account
 from covey_node.keeper import forest, server, trees
 from covey_node.keeper.images import machinery
 from covey_node.procfs import Traits
-from covey_node.runtime import keeper_client, launches, lifecycle, node, plans
+from covey_node.runtime import ending, keeper_client, launches, lifecycle, node, plans
 from tests.simulation.clock import Event
 from tests.simulation.driver import nothing
 from tests.simulation.kernel import CLIENT, LISTENER, SIGNALS, Kernel
@@ -151,6 +151,7 @@ REPLACED = {
     keeper_client.KeeperClient: {"_start_keeper": lambda *_: Kernel.current.start_keeper()},
     plans: {"os": OS},
     launches: {"asyncio": ASYNCIO},
+    ending: {"asyncio": ASYNCIO, "time": TIME},
     lifecycle: {"_log": QUIET},
     node: {
         "os": OS,

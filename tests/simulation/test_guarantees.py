@@ -21,7 +21,7 @@ from covey_schemas.gate import Gate
 from covey_schemas.processes import Owner
 from covey_schemas.senders import Role
 from covey_services.device_scheduler.core import DeviceScheduler
-from covey_services.device_scheduler.placement.fleet import Fleet
+from covey_services.device_scheduler.placement.fleet import Fleet, Machine
 from covey_services.device_scheduler.queue.grants import Grants
 from covey_services.device_scheduler.queue.standing import Standing
 from covey_services.device_scheduler.queue.walk import Walk
@@ -55,6 +55,10 @@ def add_as_preemptible(grants, grant, add=Grants.add):
     add(grants, grant)
 
 
+def admits_any_length(machine, group, admits=Machine.admits):
+    return admits(machine, group._replace(lasts=-1e9))
+
+
 def only_grants(hold, sign, tallies=books._tallies):
     return tallies(hold, max(sign, 0))
 
@@ -70,6 +74,7 @@ PLANTED = {
     "no wait for another node": (Avoidance, "has_choice", lambda *_: False, "went back to"),
     "failures count by themselves": (Suspects, "guilty", suspect_any, "nothing was wrong"),
     "limits on the wall clock": (SteadyClock, "now", lambda _, clocks: clocks.wall, "has stepped"),
+    "ends are ignored": (Machine, "admits", admits_any_length, "ends in"),
     "no quotas": (Standing, "excess", lambda *_: None, "past a quota"),
     "nothing is kept": (Walk, "pass_over", lambda *_: None, "starves"),
     "all is pre-emptible": (Grants, "add", add_as_preemptible, "not pre-emptible"),
@@ -120,6 +125,8 @@ def test_every_promise_holds_in_every_seed():
     for happening in (*FAULTS, *outcomes, "comparisons", "starts from a snapshot"):
         assert tally[happening] >= 30, f"the seeds hardly cover {happening}"
     for happening in ("pre-emptions", "waits on a quota", "overdue waiters passed"):
+        assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
+    for happening in ("nodes that end", "grants on nodes that end", "waits for a lasting node"):
         assert tally[happening] >= 10, f"the seeds hardly cover {happening}"
     restarts = (f"restarts after {why}" for why in ("requeued", "time_limit", "finished"))
     for happening in (*CHANGES, *restarts, "signal 10", "signal 12", "processes beside"):

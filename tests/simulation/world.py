@@ -24,6 +24,8 @@ _PATIENCE_SECONDS = 900
 _MOST_STEPS = 200_000
 _CALM_SECONDS = 4
 _PORTS = (20000, 20009)
+_ENDS = (*[None] * 9, 16, 24, 72)
+"""In the last, work with no time limit fits at first, and may have to be stopped."""
 _SMALL_MESSAGES = 32_000
 """A broker's limit that extreme commands reach cheaply, and the bystanders' never do."""
 
@@ -54,7 +56,10 @@ class World:
         """The machines that have at some time been unable to find programs."""
         self.broker = Broker(self)
         self.auditor = Auditor(self)
-        self.machines = [Machine(self, _offer(name)) for name in "abc"[: pick.choice((2, 2, 3))]]
+        names, end = "abc"[: pick.choice((2, 2, 3))], pick.choice(_ENDS)
+        self.machines = [
+            Machine(self, _offer(name), end if name == "b" else None) for name in names
+        ]
         self.instances = [Instance(self, group) for group in self._layout()]
         self.callers = Callers(self, _WORK_SECONDS)
         self.nemesis = Nemesis(self, _FAULT_SECONDS)

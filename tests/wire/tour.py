@@ -119,6 +119,19 @@ def a_node(say, caller):
     finally:
         say("node.resume", node="main")
     say("node.remove", "in_use", node="main")
+    say("node.stop", "in_use", node="main")
+
+
+def a_supply(say, caller):
+    name = unique()
+    offer = {"kind": name, "cpus": 9999, "max": 1, "room": 1}
+    say("allocation.request", allocation=name, resources={"cpus": 9999})
+    assert say("supply.demand", offers=[offer])["start"] == {name: 1}
+    say("supply.report", provisioner=name, offers=[offer])
+    say("supply.report", "in_use", provisioner="another", offers=[offer])
+    assert "will be started" in say("allocation.why", allocation=name)["supply"]
+    say("supply.report", provisioner=name)
+    say("allocation.release", allocation=name)
 
 
 def a_quota(say, caller):
@@ -145,6 +158,7 @@ STORIES = (
     a_lease,
     a_pool,
     a_node,
+    a_supply,
     a_quota,
     tokens_with_no_registrar,
 )

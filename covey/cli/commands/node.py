@@ -3,15 +3,19 @@
 import os
 import sys
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from covey import access, tokens
 from covey.cli.node_options import NodeOptions, with_node_options
 from covey.cli.parameters import option, switch
 from covey_schemas import senders
+from covey_schemas.errors import UsageError
+from covey_schemas.units import MOST_SECONDS, seconds
 
 
 @with_node_options
@@ -23,6 +27,9 @@ def node(
     scope: Annotated[
         bool, switch("--scope", "Keep jobs in a systemd scope, where the kernel limits memory.")
     ] = False,
+    ends: Annotated[
+        str | None, option("WHEN", "It leaves by then: a span such as 4h, or a date and time.")
+    ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Only see whether it could start.", hidden=True)
     ] = False,
@@ -30,6 +37,9 @@ def node(
     """Offer this machine to the cluster, until Ctrl-C stops it and its processes."""
     argv = ["node", *node.argv(), *([] if node.name else ["--name", node.node_name])]
     argv += ["--scope"] if scope else []
+    end = None if ends is None else _read_end(ends, check)
+    # A restart must not begin the span again.
+    argv += ["--ends", end.isoformat()] if end else []
     if join is not None:
         os.environ["COVEY_TOKEN"] = tokens.read(join, "--join").encode()
         if not check:
@@ -82,12 +92,30 @@ def node(
         url = uvloop.run(joining.join(token, folder)).url
     elif token and not access.selector():
         logging.info("joining at %s as before. If the head has moved, give --join", token.host)
+    if end:
+        offer = replace(offer, ends_in=max(0, (end - datetime.now(UTC)).total_seconds()))
     try:
         uvloop.run(lifecycle.run(url, folder, offer, address, devices, restart, scope, allow))
     except Revoked:
         if login and login != senders.HEAD:
             raise joining.revoked(offer.node) from None
         raise
+
+
+def _read_end(text: str, is_check: bool) -> datetime:
+    now = datetime.now(UTC)
+    try:
+        end = now + timedelta(seconds=seconds(text))
+    except UsageError:
+        try:
+            end = datetime.fromisoformat(text.strip()).astimezone()
+        except (ValueError, OverflowError):
+            raise UsageError(
+                f"--ends: {text!r:.50} is not a time. Write 4h, 04:00:00 or 2025-06-30T14:00."
+            ) from None
+    if not (is_check or 0 < (end - now).total_seconds() <= MOST_SECONDS):
+        raise UsageError(f"--ends: {text!r:.50} has passed, or is over ten years away.")
+    return end
 
 
 def _cluster(name: str) -> tuple[Path, tokens.Token | None, str]:

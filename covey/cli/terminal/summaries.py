@@ -70,6 +70,7 @@ def describe_why(why: Why) -> list[str]:
         ("need", why.need),
         ("tasks", why.tasks_waiting and f"{tasks} waiting, and each queues for itself"),
         *(("nodes", f"{_some(one.nodes, one.count)}: {one.problem}") for one in why.groups),
+        ("supply", why.supply),
         ("quota", why.quota),
         ("place", why.place and f"{why.place:,}. {why.rule}"),
         ("ahead", ahead and f"{why.ahead_count} waiting: {_some(ahead, why.ahead_count)}"),

@@ -155,6 +155,7 @@ def _node_row(
     cpus = f"{capacity.cpus_used:g}" if capacity else "-"
     memory = format_memory(capacity.memory_used) if capacity else "-"
     devices = Counter(device.type for device in view.devices)
+    ends = None if view.ends_in is None else f"ends in {format_duration(view.ends_in)}"
     return [
         view.name,
         view.state,
@@ -165,5 +166,5 @@ def _node_row(
         view.processes,
         view.address,
         view.rack,
-        view.reason,
+        "; ".join(filter(None, (view.reason, ends))),
     ]

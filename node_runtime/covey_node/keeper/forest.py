@@ -99,7 +99,9 @@ class Forest:
         for plan, request in queued:
             self._record(Entry(plan.id, request.job, request.cause, user=request.owner), end)
 
-    def stop(self, ids: list[str], job: str | None, unstarted: set[str]) -> None:
+    def stop(
+        self, ids: list[str], job: str | None, unstarted: set[str], why: str | None = None
+    ) -> None:
         self._give_back(self._lanes.take(ids))
         # One that has already ended by itself must not be reported as stopped.
         self.reap()
@@ -107,7 +109,7 @@ class Forest:
         self._recall(ids)
         for process in ids:
             if tree := self.trees.get(process):
-                self._stop(tree, "stopped")
+                self._stop(tree, "lost" if why else "stopped", why)
             elif entry := self.journal.entries.get(process):
                 self._tell(entry)
             elif process in unstarted:

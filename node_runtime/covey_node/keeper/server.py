@@ -175,7 +175,7 @@ class Keeper:
             case protocol.Spawn():
                 forest.start(request)
             case protocol.Stop():
-                forest.stop(request.ids, request.job, set(request.unstarted))
+                forest.stop(request.ids, request.job, set(request.unstarted), request.lost)
             case protocol.Amend():
                 forest.amend(request)
             case protocol.Close():

@@ -14,7 +14,7 @@ from covey_bus.sessions import keep_connected
 from covey_node.devices.device_file import Declared
 from covey_node.keeper_protocol import Close
 from covey_node.output import files
-from covey_node.runtime import copies
+from covey_node.runtime import copies, ending
 from covey_node.runtime.keeper_client import holding
 from covey_node.runtime.node import Node
 from covey_schemas import senders, timing
@@ -53,7 +53,9 @@ async def run(
         loop.add_signal_handler(restart.signal, _begin_restart, restart, told_to_stop)
     with holding(folder, shared=senders.of_url(url) is not None):
         copies.disown(folder)
-        node = Node(url, folder, description, address, declared or {}, allow_system_users)
+        node = Node(
+            url, folder, description, address, declared or {}, allow_system_users, told_to_stop
+        )
         node.keeper.in_scope = in_scope
 
         def on_signal() -> None:
@@ -68,6 +70,7 @@ async def run(
         await node.inventory.start(node.keeper.live)
         duties = (
             _shut_down(node, told_to_stop),
+            *([] if node.ends is None else [_end(node, description.node, node.ends)]),
             _follow_keeper(node, told_to_stop),
             keep_connected(url, f"node {description.node}", partial(_session, node)),
             node.measure(),
@@ -113,6 +116,14 @@ async def _finish_restart(node: Node, restart: Restart) -> None:
         await asyncio.sleep(_CONNECTED_SECONDS)
     with suppress(OSError):
         restart.finish()
+    await asyncio.Future()
+
+
+async def _end(node: Node, name: str, ends: float) -> None:
+    await ending.wind_down(name, node.keeper, ends)
+    _log.info("node %s has reached its end", name)
+    node.told_to_stop.set()
+    node.keeper.send(Close(hasten=True))
     await asyncio.Future()
 
 

@@ -38,7 +38,7 @@ from covey_schemas.base import Event, Order
 from covey_schemas.envelopes import Fact, moment
 from covey_schemas.errors import CoveyError, Rejected, Unavailable
 from covey_schemas.gate import Gate
-from covey_schemas.nodes import DrainNotice, Heartbeat, NodeJoined, NodeLeft, Recheck, Report
+from covey_schemas.nodes import DrainNotice, Heartbeat, Leave, NodeJoined, NodeLeft, Recheck, Report
 from covey_schemas.orders import Unreadable
 from covey_schemas.ports import PortsProbed, Probe
 from covey_schemas.processes import Halt, Launch
@@ -61,6 +61,7 @@ class Node:
         address: str | None,
         declared: Mapping[str, Declared],
         allow_system_users: bool = False,
+        told_to_stop: asyncio.Event | None = None,
     ) -> None:
         multi_user = senders.of_url(url) is not None
         self._folder = folder
@@ -72,6 +73,8 @@ class Node:
         self.connected = False
         self._url, self._description, self._address = url, description, address
         self._name = description.node
+        self.ends = None if description.ends_in is None else time.monotonic() + description.ends_in
+        self.told_to_stop = told_to_stop or asyncio.Event()
         self._beat_seconds = timing.heartbeat_seconds()
         self._beat = Heartbeat(self._name)
         self._outbox = Outbox(self._name)
@@ -221,6 +224,7 @@ class Node:
             processes=sorted(self.launches.live),
             capabilities=[*capabilities.OF_RUNTIME, *self.keeper.capabilities],
             fences=self._fencing.ways,
+            ends_in=None if self.ends is None else max(0, round(self.ends - time.monotonic(), 3)),
         )
         report = reports.fit(whole, lambda one: self.gate.check_message(self._fact(one, one.node)))
         self._lists.remember(report.datasets)
@@ -316,6 +320,9 @@ class Node:
                     self.keeper.send(Amend(one.id, one.time_limit, one.sent, one.signals))
             case Report():
                 self.report()
+            case Leave():
+                _log.info("node %s is told to shut down", self._name)
+                self.told_to_stop.set()
             case Recheck():
                 self.inventory.recheck()
             case DrainNotice():

@@ -24,9 +24,9 @@ from covey_schemas.envelopes import Request, moment
 from covey_schemas.errors import Code, Rejected
 from covey_schemas.limits import SUSPENSION_SECONDS
 from covey_schemas.rights import Owned
+from covey_schemas.supply import Demand, GetDemand
 from covey_schemas.units import format_duration, seconds
-from covey_services.device_scheduler.admin import Administration
-from covey_services.device_scheduler.explaining import misfits, reasons, why
+from covey_services.device_scheduler.explaining import misfits, reasons, supply, why
 from covey_services.device_scheduler.history import entry
 from covey_services.device_scheduler.ledger import ledger
 from covey_services.device_scheduler.placement import policies
@@ -40,6 +40,7 @@ from covey_services.device_scheduler.queue.preemption import Preemption
 from covey_services.device_scheduler.queue.waiting import Kind, Subqueue
 from covey_services.device_scheduler.queue.walk import Walk
 from covey_services.device_scheduler.state import Allocation, SchedulerState
+from covey_services.device_scheduler.supplies import Supplies
 from covey_services.kernel.budget import weight
 from covey_services.kernel.core import answers, handles, owns
 from covey_services.kernel.decisions import (
@@ -55,7 +56,7 @@ from covey_services.kernel.decisions import (
 _REASONS_REMEMBERED = 100
 
 
-class DeviceScheduler(Administration):
+class DeviceScheduler(Supplies):
     """Decides on top of the allocations' history."""
 
     NAME = DEVICE_SCHEDULER
@@ -79,6 +80,7 @@ class DeviceScheduler(Administration):
         return Board(now, state.config, *held, self.ancestors, state.preempted)
 
     def take_over(self) -> None:
+        super().take_over()
         self.suspected.clear()
         for shape in self.shapes.values():
             self._observe(shape)
@@ -123,6 +125,7 @@ class DeviceScheduler(Administration):
         if data.replaces and self._own(data.replaces, request):
             yield Emit(request.job or data.replaces, AllocationReleased(data.replaces))
         self._observe(shape)
+        self.age(now)
         waits = bool(data.avoid and seconds(data.avoid_for or 0))
         if waits := waits and self.placer.could_ever(avoiding(shape)):
             shape = avoiding(shape)
@@ -205,11 +208,12 @@ class DeviceScheduler(Administration):
     def _update(self, data: UpdateAllocations, request: Request, now: float) -> Decisions:
         if request.job is None:
             raise Rejected(Code.FORBIDDEN, "only the job driver sends this. Send job.update.")
-        yield Answer(
-            request.ticket, request.job, AllocationsUpdated(data.priority, data.time_limit)
-        )
+        updated = AllocationsUpdated(data.priority, data.time_limit, data.lasts)
+        yield Answer(request.ticket, request.job, updated)
 
     def reconcile(self, now: float) -> Decisions:
+        yield from self.date_endings(now)
+        self.age(now)
         for node in self.suspensions.due(now):
             yield Emit(node, nodes.NodeResumed(node))
         while self.suspected:
@@ -358,7 +362,7 @@ class DeviceScheduler(Administration):
         yield Emit(allocation.subject, refused, allocation.step)
 
     def wake_at(self) -> float | None:
-        times = self.suspensions.next(), self.waits.next(), self._next_walk
+        times = self.suspensions.next(), self.waits.next(), self._next_walk, self.next_ending()
         return min((time for time in times if time and time < math.inf), default=None)
 
     @answers(ListDevices)
@@ -373,10 +377,16 @@ class DeviceScheduler(Administration):
         if (allocation := named or self.of_job(query.job or "")) is None:
             subject = f"job {query.job}" if query.job else f"allocation {query.allocation}"
             raise Rejected(Code.NOT_FOUND, f"{subject} neither waits for nor holds any resources.")
-        return why.explain(self.judged(now), allocation, self)
+        found = why.explain(board := self.judged(now), allocation, self)
+        return supply.told(found, board, self.shapes[found.allocation], self.offers(now))
+
+    @answers(GetDemand)
+    def _demand(self, query: GetDemand, now: float) -> Demand:
+        return self.demand(query, self.judged(now))
 
     def judged(self, now: float) -> Board:
         """The board, for a reader that decides nothing."""
+        self.age(now)
         for subqueue in self._unjudged():
             self._judge(subqueue)
         return self.board(now)

@@ -1,5 +1,7 @@
 """How the log's messages become the device scheduler's state, its fleet and its queue."""
 
+import math
+
 from msgspec import structs
 
 from covey_schemas import allocations, lenient, nodes, quotas
@@ -56,6 +58,10 @@ class AllocationHistory(Core):
         """The allocations of no job. A job's count with their job."""
         self._of_job: dict[str, dict[str, Allocation]] = {}
         self.departed: dict[str, None] = {}
+        self.undated: dict[str, None] = {}
+        """The nodes whose latest report has an end that the scheduler has yet to date."""
+        self.vacated: dict[str, float] = {}
+        """When each node last gave something back, as far as this instance has seen."""
         self.must_rejudge = self.room_changed = True
         self.news: str | None = None
         """The latest event that made room, which is the cause of the grants that follow."""
@@ -72,6 +78,10 @@ class AllocationHistory(Core):
         """The first of a job's allocations that waits, or else its latest."""
         own = list(self._of_job.get(job, {}).values())
         return next((one for one in own if one.slots is None), own[-1] if own else None)
+
+    def all_of_job(self, job: str) -> list[Allocation]:
+        """Those that wait, and those that are granted."""
+        return list(self._of_job.get(job, {}).values())
 
     def title(self, name: str) -> str:
         """How users know an allocation."""
@@ -91,15 +101,24 @@ class AllocationHistory(Core):
     def _describe(self, name: str) -> None:
         if (member := self.state.nodes.get(name)) is None:
             return
-        closed = None if member.ready else "settling"
+        ends = self._end(name, member)
+        closed = None if member.ready and name not in self.undated else "settling"
         if member.gone:
             closed, self.departed[name] = "lost", None
         elif name in self.state.drains or member.report.leaving:
             closed = "draining"
-        self.fleet.describe(member.report, closed)
+        self.fleet.describe(member.report, closed, ends)
         drain = self.state.drains.get(name)
         self.fleet.machines[name].note = drain.reason if drain else None
         self.must_rejudge = self.room_changed = self.choice_changed = True
+
+    def _end(self, name: str, member: roster.Member) -> float:
+        self.undated.pop(name, None)
+        if member.gone or member.report.ends_in is None:
+            return math.inf
+        if (end := self.state.ends.get(name)) is None or end.join != member.join:
+            self.undated[name] = None
+        return end.time if end else math.inf
 
     def _index(self, name: str, allocation: Allocation) -> None:
         shape = self.shapes[name] = self.shapes.get(name) or shape_of(allocation.request)
@@ -176,7 +195,9 @@ class AllocationHistory(Core):
             self.fleet.remove(data.node)
             self.grants.forget(data.node)
             self.departed.pop(data.node, None)
+            self.vacated.pop(data.node, None)
             self.must_rejudge = self.room_changed = True
+        self.state.ends.pop(data.node, None)
         self._drain_changed(nodes.NodeResumed(data.node), fact)
 
     @folds(allocations.AllocationWaiting, allocations.AllocationGranted)
@@ -250,6 +271,8 @@ class AllocationHistory(Core):
         if (allocation := self.state.allocations.pop(data.allocation, None)) is not None:
             if allocation.slots is not None:
                 self.standing.settle(allocation.account, fact.steady)
+                for slot in allocation.slots:
+                    self.vacated[slot.node] = fact.steady
             self._unindex(data.allocation, allocation)
             del self.shapes[data.allocation]
             self.outside.remove(data.allocation)

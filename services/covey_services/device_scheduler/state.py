@@ -8,6 +8,7 @@ from covey_schemas.allocations import RequestAllocation
 from covey_schemas.base import Reason
 from covey_schemas.quotas import Config, Quotas
 from covey_schemas.resources import Slot
+from covey_schemas.supply import Offer
 from covey_services.device_scheduler.queue.standing import Use
 from covey_services.kernel.roster import Member
 
@@ -61,6 +62,20 @@ class Drain(Struct, frozen=True):
     until: float | None
 
 
+class End(Struct, frozen=True):
+    """When a node ends on the steady clock, by its report `join`."""
+
+    join: str
+    time: float
+
+
+class Supply(Struct, frozen=True):
+    """A provisioner's report, and until when it counts."""
+
+    offers: list[Offer]
+    until: float
+
+
 class SchedulerState(Struct):
     """Nodes as others tell of them, and allocations and drains as the scheduler decided them."""
 
@@ -73,3 +88,5 @@ class SchedulerState(Struct):
     use: dict[str, Use] = {}
     preempted: dict[str, dict[str, float]] = {}
     """When each user last pre-empted each other user."""
+    ends: dict[str, End] = {}
+    supplies: dict[str, Supply] = {}

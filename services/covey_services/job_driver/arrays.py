@@ -8,6 +8,7 @@ from covey_schemas import limits
 from covey_schemas.base import Reason
 from covey_schemas.errors import EXIT_COVEY
 from covey_schemas.jobs import FINISHED, Failure
+from covey_schemas.lifetimes import SPARE_SECONDS
 from covey_schemas.units import plural
 from covey_services.job_driver import endings, holdings, launch, solo, task_views
 from covey_services.job_driver.avoidance import Avoidance
@@ -117,6 +118,10 @@ class ArrayJob:
     def _is_open(self, lane: Holding) -> bool:
         for slot in lane.slots:
             if not self._state.is_open(slot.node):
+                return False
+            # The scheduler has judged the first tasks of a lane.
+            end = lane.used and self._state.ends.get(slot.node)
+            if end and self._now + holdings.lasts(self.job) + SPARE_SECONDS >= end:
                 return False
             report = self._state.nodes[slot.node].report
             held = {(d.type, d.id) for d in slot.devices}

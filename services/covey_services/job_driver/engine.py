@@ -112,7 +112,7 @@ def _doom(job: Job, blocking: list[tuple[Job, dependencies.Condition]]) -> Decis
 
 def _passed_on(job: Job, owed: Owed) -> Command:
     if owed.allocations:
-        return UpdateAllocations(job.spec.priority, holdings.promise(job))
+        return UpdateAllocations(job.spec.priority, holdings.promise(job), holdings.lasts(job))
     if owed.signal is not None:
         return AdjustProcesses(owed.processes, owed.signal)
     return AdjustProcesses(live(job.runs.values()), time_limit=job.spec.time_limit)

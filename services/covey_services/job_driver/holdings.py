@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import Any
 
-from covey_schemas import capabilities, lenient
+from covey_schemas import capabilities, lenient, lifetimes
 from covey_schemas.allocations import Group, ReleaseAllocation, RequestAllocation
 from covey_schemas.base import Command
 from covey_schemas.ports import AcquirePorts, ReleasePorts
@@ -77,6 +77,11 @@ def promise(job: Job) -> float | None:
     return min(seconds(limit) + seconds(job.spec.grace), MOST_SECONDS)
 
 
+def lasts(job: Job) -> float:
+    """What a node that ends must have left: for the gang, or for each task of a lane."""
+    return lifetimes.lasts(job.spec.time_limit, job.spec.grace)
+
+
 def request(job: Job, **fields: Any) -> Send:
     """Ask for a new holding, with slots for the job's processes. `fields` add to the request."""
     spec, resolved = job.spec, job.attempts[-1].resolved
@@ -108,6 +113,7 @@ def request(job: Job, **fields: Any) -> Send:
             user=spec.user,
             preemptible=spec.preemptible,
             parent=spec.parent,
+            lasts=lasts(job),
             capabilities=[name for name, needed in needs.items() if needed],
             **fields,
         )

@@ -124,7 +124,14 @@ class JobNews(JobHistory):
     @folds(nodes.NodeJoined)
     def _node_joined(self, data: nodes.NodeJoined, fact: Fact) -> None:
         roster.enrol(self.state.nodes, data, fact.id)
+        if data.ends_in is None:
+            self.state.ends.pop(data.node, None)
         self._data_changed(data.node)
+
+    @folds(nodes.NodeEnding)
+    def _node_ending(self, data: nodes.NodeEnding, fact: Fact) -> None:
+        if (member := self.state.nodes.get(data.node)) and member.join == data.join:
+            self.state.ends[data.node] = fact.steady + data.seconds
 
     @folds(nodes.NodeLeft, nodes.NodeLost)
     def _node_gone(self, data: nodes.NodeLeft | nodes.NodeLost, fact: Fact) -> None:
@@ -142,6 +149,7 @@ class JobNews(JobHistory):
         self.suspects.pardon(data.node)
         if isinstance(data, nodes.NodeRemoved):
             roster.remove(self.state.nodes, data)
+            self.state.ends.pop(data.node, None)
 
     def _find(self, node: str, news: list[News], fact: Fact) -> list[tuple[Process, News]]:
         """Pair news with its processes, provided that it is from where they were placed."""

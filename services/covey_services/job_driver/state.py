@@ -258,6 +258,8 @@ class DriverState(Struct):
     rerunnable: dict[str, int] = {}
     """The jobs that have succeeded and are `kept`, oldest first, with the bytes that this takes."""
     rerunnable_bytes: int = 0
+    ends: dict[str, float] = {}
+    """When nodes end, on the steady clock."""
 
     def is_open(self, node: str) -> bool:
         """Whether a node gets new work."""

@@ -108,6 +108,7 @@ def summary(job: Job, array: Array, task: int | None = None) -> ArrayView:
         running=len(running),
         waiting=undone - cancelled,
         cancelled=cancelled,
+        retrying=0 if job.outcome else sum(one.delay > 0 for one in array.again.values()),
         cancelled_tasks=write_indices(numbers[position] for position in sorted(alone)),
         failed_tasks=named + (",..." if len(array.failed) > _FAILED_NAMED else ""),
         failures=[view(job, array, position) for position in array.failed[:_FAILURES_SHOWN]],

@@ -338,9 +338,9 @@ class ProcessManager(ProcessHistory):
     @answers(ListNodes)
     def nodes(self, query: ListNodes, now: float = 0) -> list[NodeView]:
         """Every known node, by name."""
-        return [self._view(name, node) for name, node in sorted(self.state.nodes.items())]
+        return [self._view(name, node, now) for name, node in sorted(self.state.nodes.items())]
 
-    def _view(self, name: str, node: Node) -> NodeView:
+    def _view(self, name: str, node: Node, now: float) -> NodeView:
         report, beat = node.report, self._liveness.beats.get(name)
         state, reason = "ready", None
         if node.gone:
@@ -349,6 +349,7 @@ class ProcessManager(ProcessHistory):
             state, reason = "draining", "it is shutting down"
         elif name in self.state.drained:
             state, reason = "draining", self.state.drained[name]
+        ends_in = report.ends_in if node.ends is None else max(0, round(node.ends - now, 1))
         return NodeView(
             name=name,
             state=state,
@@ -364,6 +365,8 @@ class ProcessManager(ProcessHistory):
             reason=reason,
             usage=beat.usage if beat else None,
             fences=report.fences,
+            ends_in=None if node.gone else ends_in,
+            capabilities=report.capabilities,
         )
 
 

@@ -112,6 +112,11 @@ class ProcessHistory(Core):
             node.left = True
         self.changed_nodes[data.node] = None
 
+    @folds(nodes.NodeEnding)
+    def _ending(self, data: nodes.NodeEnding, fact: Fact) -> None:
+        if (node := self.state.nodes.get(data.node)) is not None and node.join == data.join:
+            node.ends = fact.steady + data.seconds
+
     @folds(nodes.NodeRemoved)
     def _removed(self, data: nodes.NodeRemoved, fact: Fact) -> None:
         self.state.drained.pop(data.node, None)

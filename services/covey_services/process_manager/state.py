@@ -27,6 +27,9 @@ class Node(Struct, omit_defaults=True):
     lost_join: str | None = None
     ready_join: str | None = None
 
+    ends: float | None = None
+    """On the steady clock, as the scheduler has dated the report."""
+
     @property
     def gone(self) -> bool:
         """Whether it has left or is lost."""

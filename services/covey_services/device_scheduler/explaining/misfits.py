@@ -1,7 +1,10 @@
 """Why no present nodes could ever hold a request."""
 
+import math
+
 from covey_schemas.capabilities import ENGINE_TITLES
-from covey_schemas.units import plural
+from covey_schemas.lifetimes import SPARE_SECONDS
+from covey_schemas.units import format_duration, plural
 from covey_schemas.validation import nearest
 from covey_services.device_scheduler.explaining.needs import (
     ONE_INSTANCE,
@@ -25,10 +28,24 @@ def no_fit(shape: Shape, fleet: Fleet) -> tuple[str, str]:
     for group in shape.groups:
         fits = capacity(group, admitted(group, fleet.ever.fitting(group.size)))
         if fits < group.copies:
-            curable = _closed(group, fits, fleet) or _outdated(group, fleet)
-            return curable or _too_small(group, fits, present)
+            curable = (
+                _ending(group, fleet) or _closed(group, fits, fleet) or _outdated(group, fleet)
+            )
+            return curable or _too_small(group._replace(lasts=-math.inf), fits, present)
     problem = f"it needs {describe(shape)}. Each part fits the cluster, but not all at once."
     return problem, "Ask for less, or add a node."
+
+
+def _ending(group: SlotGroup, fleet: Fleet) -> tuple[str, str] | None:
+    """The problem and remedy if the slots would fit, but for nodes that end too soon."""
+    brief = group._replace(lasts=-math.inf)
+    rooms = admitted(brief, fleet.ever.fitting(group.size))
+    if capacity(brief, rooms) < group.copies:
+        return None
+    names = {name for nodes in rooms if not nodes.first.admits(group) for name in nodes.machines}
+    span, verb = format_duration(group.lasts + SPARE_SECONDS), "end" + "s" * (len(names) == 1)
+    problem = f"it needs nodes for {span}, and {some(names)} {verb} sooner."
+    return problem, "Give a shorter --time-limit or --grace, or add a node."
 
 
 def _closed(group: SlotGroup, fits: int, fleet: Fleet) -> tuple[str, str] | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from covey_schemas.allocations import Shortfall
 from covey_schemas.capabilities import ENGINE_TITLES
 from covey_schemas.resources import GPU
-from covey_schemas.units import plural
+from covey_schemas.units import format_duration, plural
 from covey_services.device_scheduler.explaining.needs import (
     too_little,
 )
@@ -60,6 +60,9 @@ def _problem(
         return f"its covey lacks the capability {lacking[0]}; upgrade it"
     if group.avoiding and machine.name in group.avoid and not machine.closed:
         return "avoided for now, since its command has failed here"
+    if machine.closes - group.lasts <= machine.time:
+        left = format_duration(max(0, machine.ends - machine.time))
+        return f"ends in {left}, which is too soon for its time limit and grace"
     if not machine.admits(group._replace(avoiding=False)):
         return "not the runtime, node or rack that was asked for"
     if amounts := list(too_little(machine.total, size, copies)):

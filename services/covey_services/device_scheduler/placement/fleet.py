@@ -5,11 +5,13 @@ a placement follows the number of groups that fit, not the number of nodes.
 """
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from covey_schemas.lifetimes import SPARE_SECONDS
 from covey_schemas.nodes import Device, NodeJoined
 from covey_schemas.resources import GPU, Slot
 from covey_schemas.units import mebibytes
@@ -32,6 +34,10 @@ class Machine:
         """`lost`, `draining` or `settling`, if it can be given nothing now."""
         self.note: str | None = None
         """The reason that was given for a drain."""
+        self.ends = self.closes = math.inf
+        """When it ends, on the steady clock, and by when its work must."""
+        self.time = 0.0
+        """The time now, if it ends."""
         self.withheld: dict[tuple[str, str], str] = {}
         self.usable: list[tuple[Device, Gpu]] = []
         """Each device that may be assigned, and how it looks when whole."""
@@ -90,7 +96,9 @@ class Machine:
         return [name for name in group.capabilities if name not in self.report.capabilities]
 
     def admits(self, group: SlotGroup) -> bool:
-        """Whether the slots' runtime, capabilities and binding locations allow this node."""
+        """Whether the slots' runtime, capabilities, length and locations allow this node."""
+        if self.closes - group.lasts <= self.time:
+            return False
         if group.avoiding and self.name in group.avoid:
             return False
         if group.capabilities and self.lacks(group):
@@ -102,10 +110,11 @@ class Machine:
 
 @dataclass(eq=False, slots=True)
 class NodeGroup:
-    """Machines with the same size, runtime and capabilities, that each have `free` to give."""
+    """Machines with the same size, runtime, end and capabilities, that each have `free` to give."""
 
     free: Free
     machines: dict[str, Machine]
+    ends: bool = False
 
     @property
     def first(self) -> Machine:
@@ -126,7 +135,7 @@ class NodeGroups:
     def file(self, machine: Machine, free: Free | None) -> None:
         """Move a machine to the group of `free`, or out of all."""
         report = machine.report
-        key = free and (free, machine.total, report.runtime, *report.capabilities)
+        key = free and (free, machine.total, report.runtime, machine.ends, *report.capabilities)
         if (before := self._keys.get(machine.name)) == key:
             return
         if before is not None:
@@ -141,7 +150,7 @@ class NodeGroups:
             if (joined := self._groups.get(key)) is None:
                 if len(self._created) > 8 * len(self._groups) + 4096:
                     self._forget()
-                joined = self._groups[key] = NodeGroup(free, {})
+                joined = self._groups[key] = NodeGroup(free, {}, machine.ends < math.inf)
                 self._created.append(joined)
             joined.machines[machine.name] = machine
 
@@ -174,6 +183,19 @@ class Fleet:
         self._reporters: dict[str, dict[str, None]] = {}
         self._owners: dict[str, str] = {}
         self.runtimes: Counter[str | None] = Counter()
+        self.ending: dict[str, Machine] = {}
+        """The present nodes that know when they will end."""
+        self.time = 0.0
+
+    def age(self, now: float) -> None:
+        """Set the time by which it is judged what those have left."""
+        self.time = now
+        for machine in self.ending.values():
+            machine.time = now
+
+    def telling(self, groups: tuple[SlotGroup, ...]) -> tuple[SlotGroup, ...]:
+        """A key that is equal for slots which fit alike here. Mostly their length is no part."""
+        return groups if self.ending else tuple([group._replace(lasts=0) for group in groups])
 
     def now(self) -> NodeGroups:
         """The nodes by what is free."""
@@ -187,11 +209,13 @@ class Fleet:
     def idle(self) -> "Fleet":
         """The same nodes, with nothing held and none still settling."""
         idle = Fleet()
+        idle.age(self.time)
         for machine in self.machines.values():
-            idle.describe(machine.report, None if machine.closed == "settling" else machine.closed)
+            closed = None if machine.closed == "settling" else machine.closed
+            idle.describe(machine.report, closed, machine.ends)
         return idle
 
-    def describe(self, report: NodeJoined, closed: str | None) -> None:
+    def describe(self, report: NodeJoined, closed: str | None, ends: float = math.inf) -> None:
         """Take a node's latest report and standing."""
         if (machine := self.machines.get(report.node)) is None:
             machine = self.machines[report.node] = Machine(report, next(self._orders))
@@ -199,6 +223,10 @@ class Fleet:
             self.runtimes -= Counter([machine.report.runtime])
         self.runtimes[report.runtime] += 1
         machine.report, machine.closed = report, closed
+        machine.ends, machine.closes, machine.time = ends, ends - SPARE_SECONDS, self.time
+        self.ending.pop(machine.name, None)
+        if ends < math.inf:
+            self.ending[machine.name] = machine
         self._refresh(machine)
 
     def remove(self, name: str) -> None:

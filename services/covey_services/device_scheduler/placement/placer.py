@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate
+from operator import attrgetter
 
 from covey_schemas.resources import Slot
 from covey_services.device_scheduler.placement import gangs
@@ -17,6 +18,7 @@ Rooms = dict[NodeGroup, int]
 Restriction = Callable[[NodeGroup], Iterator[tuple[Free, dict[str, Machine]]]]
 """Gives the part of a group that may be used, for each set of its machines."""
 
+_ENDS = attrgetter("ends")
 _TRIAL = "~trial"
 
 
@@ -39,7 +41,7 @@ def admitted(group: SlotGroup, rooms: Rooms) -> Rooms:
     """The part of `rooms` on the nodes that admit a group of slots."""
     if group.is_bound:
         return _split(rooms, lambda machine: 0 if machine.admits(group) else None)[0]
-    if group.runtime is not None or group.capabilities:
+    if group.runtime is not None or group.capabilities or any(map(_ENDS, rooms)):
         return {nodes: count for nodes, count in rooms.items() if nodes.first.admits(group)}
     return rooms
 
@@ -103,13 +105,16 @@ class Placer:
             rooms = {
                 nodes
                 if (free, machines) == (nodes.free, nodes.machines)
-                else NodeGroup(free, machines): n
+                else NodeGroup(free, machines, nodes.ends): n
                 for nodes in rooms
                 for free, machines in restriction(nodes)
                 if (n := room(free, size))
             }
         if capacity(group, rooms) < group.copies:
             return None
+        if self.fleet.ending and not (group.nodes or group.racks or group.avoid):
+            lasting = {nodes: n for nodes, n in rooms.items() if not nodes.ends}
+            rooms = lasting if capacity(group, lasting) >= group.copies else rooms
         slots: list[Slot] = []
         tiers = self._tiers(group, rooms)
         if group.even and not group.per_node:
@@ -186,5 +191,5 @@ def _split(rooms: Rooms, tier_of: Callable[[Machine], int | None]) -> list[Rooms
                 parts.setdefault(tier, {})[name] = machine
         for tier, machines in parts.items():
             whole = len(machines) == len(nodes.machines)
-            tiers[tier][nodes if whole else NodeGroup(nodes.free, machines)] = count
+            tiers[tier][nodes if whole else NodeGroup(nodes.free, machines, nodes.ends)] = count
     return tiers

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from covey_schemas import limits
+from covey_schemas import lifetimes, limits
 from covey_schemas.allocations import Group, RequestAllocation
 from covey_schemas.resources import GPU, Resources, is_model
 from covey_schemas.units import mebibytes, seconds
@@ -77,6 +77,8 @@ class SlotGroup(NamedTuple):
     even: bool = False
     avoiding: bool = False
     """The nodes to `avoid` are ruled out, and not merely last."""
+    lasts: float = 0
+    """What a node that ends must have left."""
 
     @property
     def is_bound(self) -> bool:
@@ -155,6 +157,7 @@ def _normalise(request: RequestAllocation) -> Shape:
         frozenset(request.avoid),
         tuple(request.capabilities),
         request.even,
+        lasts=lifetimes.lasts(request.time_limit if request.lasts is None else request.lasts),
     )
     groups = tuple(_group_of(given, group) for given in request.groups) or (group,)
     limit = None if request.time_limit is None else seconds(request.time_limit)

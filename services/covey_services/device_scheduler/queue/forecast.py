@@ -39,7 +39,7 @@ def starts(board: Board, turns: Iterable[Turn]) -> Iterator[float]:
                 return
             end, name = heapq.heappop(ends)
             standing.hold(grants.remove(name), -1)
-            time = max(time, end)
+            fleet.age(time := max(time, end))
         yield time
         hold(Grant(turn.waiter.allocation, None, user, shape, slots, need, time))
 

@@ -91,7 +91,8 @@ class Walk:
         return AllocationGranted(turn.waiter.allocation, slots, backfilled) if slots else None
 
     def _place(self, shape: Shape, kept: list[Reservation]) -> list[Slot] | None:
-        if (attempt := (shape.groups, *map(id, kept))) in self._failed:
+        attempt = self.board.placer.fleet.telling(shape.groups), *map(id, kept)
+        if attempt in self._failed:
             return None
         if (slots := self.board.placer.place(shape, Reserved(kept) if kept else None)) is None:
             self._failed.add(attempt)
