@@ -23,11 +23,11 @@ UNTIL_DONE = ["sh", "-c", "until [ -e done ]; do sleep 0.05; done"]
 def lab(fresh, tmp_path):
     (tmp_path / "start-node.sh").write_text(START.format(ports=ports.for_jobs()))
 
-    def provision(idle=0, **keys):
+    def provision(idle=0, after="", **keys):
         more = "".join(f"{key} = {value!r}\n" for key, value in keys.items())
         start = 'start = ["sh", "start-node.sh"]' * ("start" not in keys)
         (tmp_path / "k.toml").write_text(
-            f"[small]\ncpus = 1\nmax = 2\nidle = {idle}\n{more}{start}"
+            f"[small]\ncpus = 1\nmax = 2\nidle = {idle}\n{more}{start}\n{after}"
         )
         return fresh._start_logged("provision", "provision", tmp_path / "k.toml")
 
@@ -44,10 +44,10 @@ def supply(job):
 
 
 def test_killed_at_each_stage_it_neither_leaks_nor_doubles_a_node(lab, tmp_path):
-    def kill_and_start_again():
+    def kill_and_start_again(**file):
         provisioner.kill()
         provisioner.wait()
-        return lab.provision()
+        return lab.provision(**file)
 
     provisioner = lab.provision()
     too_large = lab.client.submit(["true"], replicas=3)
@@ -55,6 +55,7 @@ def test_killed_at_each_stage_it_neither_leaks_nor_doubles_a_node(lab, tmp_path)
     wait_for(lambda: len(lab.lines("started")) == 2 and "2 nodes are on their way" in supply(gang))
     assert "It needs 3 nodes of small, whose max is 2." in lab.covey("why", too_large.id).stdout
     too_large.cancel()
+    odd = lab.client.submit(["true"], cpus=9)
 
     second = lab.covey("provision", tmp_path / "k.toml", check=False)
     assert second.returncode and "already runs" in second.stderr
@@ -62,18 +63,17 @@ def test_killed_at_each_stage_it_neither_leaks_nor_doubles_a_node(lab, tmp_path)
     second = lab.covey("provision", tmp_path / "k.toml", check=False, env=elsewhere)
     assert second.returncode and "another provisioner" in second.stderr
 
-    provisioner = kill_and_start_again()
-    extra = lab.client.submit(["true"], priority=-1)
-    wait_for(lambda: lab.logs().count("providing small") == 2 and supply(extra))
+    provisioner = kill_and_start_again(after='[later]\ncpus = 1\nmax = 0\nstart = ["false"]')
+    wait_for(lambda: "no kind fits it. Kinds: later, small." in supply(odd))
     (tmp_path / "go").touch()
     wait_for(lambda: gang.view().state == "running")
-    assert "at its max of 2" in supply(extra)
+    extra = lab.client.submit(["true"])
+    assert "small is at its max of 2" in supply(extra)
 
     provisioner = kill_and_start_again()
     (tmp_path / "done").touch()
-    assert (gang.wait(60).state, gang.view().attempt, extra.wait(60).state) == (
-        "succeeded", 1, "succeeded",
-    )  # fmt: skip
+    for job in (gang, extra):
+        assert (job.wait(60).state, job.view().attempt) == ("succeeded", 1)
     wait_for(lambda: any(node.state != "ready" for node in lab.client.nodes()))
 
     provisioner = kill_and_start_again()

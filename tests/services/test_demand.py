@@ -47,7 +47,7 @@ def demand(story, *offers):
         ({"replicas": 2, "per_node": 1}, {"small": 2}),
         (
             {"roles": {"a": {"resources": {"gpus": 2}}, "b": {"resources": {"cpus": 4}}}},
-            {"a100": 2},
+            {"a100": 1, "small": 1},
         ),
         ({"array": "1-5"}, {"small": 2}),
         ({"array": "1-500", "max_parallel": 8}, {"small": 2}),
