@@ -22,7 +22,7 @@ slurm = ["--partition=gpu", "--time=30"]
 cpus = 1
 rack = "nowhere"
 max = 1
-slurm = ["--partition=absent"]
+slurm = ["--partition=absent", "--time=5"]
 """
 
 

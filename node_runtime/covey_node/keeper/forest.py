@@ -123,7 +123,8 @@ class Forest:
         if request.time_limit is not None:
             tree.limit.change(request.time_limit, time.monotonic())
             self._timed[tree], self._due = tree.limit, 0
-        if (missed := request.sent - tree.signals) > 0:
+        # An earlier keeper may have sent them.
+        if (missed := request.sent - tree.signals) > 0 and not tree.inherited:
             tree.signals = request.sent
             self._find_orphans()
             for number in request.signals[-missed:]:
