@@ -162,6 +162,9 @@ CALLS = {
     "node.drain": (ADMIN, lambda has: {"node": "absent"}),
     "node.resume": (ADMIN, lambda has: {"node": "absent"}),
     "node.remove": (ADMIN, lambda has: {"node": "absent"}),
+    "node.stop": (ADMIN, lambda has: {"node": "absent"}),
+    "supply.report": (ADMIN, lambda has: {"provisioner": "p"}),
+    "supply.demand": (ADMIN, lambda has: {}),
     "output.read": (OWNER, lambda has: {"node": "main", "cursors": [{"process": has.process()}]}),
     "input.write": (OWNER, lambda has: {"node": "main", "process": has.process(), "data": "eA=="}),
     "connection.open": (
