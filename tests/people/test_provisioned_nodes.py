@@ -20,7 +20,8 @@ def test_only_an_admin_provisions_and_a_nodes_own_token_ends_with_it(machine, sh
         alice.covey("wait", job)
         (name,) = alice.json("show", job)["nodes"]
         wait_for(lambda: name not in [one["name"] for one in shared.json("nodes")])
-        assert name.startswith("small-od-") and name not in shared.covey("token", "--list").stdout
+        states = [one["state"] for one in shared.json("token", "--list") if one["user"] == name]
+        assert name.startswith("small-od-") and states == ["revoked"]
         provisioner.terminate()
         assert provisioner.wait(60) == 0
         shared.covey("token", "--revoke", "on-demand")
