@@ -195,6 +195,14 @@ channels:
       amqp:
         is: routingKey
         exchange: {name: covey, type: topic, durable: true}
+  command.node.stop:
+    address: covey.cmd.node.stop
+    messages:
+      command.node.stop: {$ref: '#/components/messages/command.node.stop'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
   command.node.remove:
     address: covey.cmd.node.remove
     messages:
@@ -223,6 +231,14 @@ channels:
     address: covey.cmd.config.set
     messages:
       command.config.set: {$ref: '#/components/messages/command.config.set'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  command.supply.report:
+    address: covey.cmd.supply.report
+    messages:
+      command.supply.report: {$ref: '#/components/messages/command.supply.report'}
     bindings:
       amqp:
         is: routingKey
@@ -455,6 +471,14 @@ channels:
     address: covey.ask.usage.idle
     messages:
       query.usage.idle: {$ref: '#/components/messages/query.usage.idle'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+  query.supply.demand:
+    address: covey.ask.supply.demand
+    messages:
+      query.supply.demand: {$ref: '#/components/messages/query.supply.demand'}
     bindings:
       amqp:
         is: routingKey
@@ -889,6 +913,16 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       subject: {}
+  event.node.ending:
+    address: covey.evt.node.ending.{subject}
+    messages:
+      event.node.ending: {$ref: '#/components/messages/event.node.ending'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
   event.node.ready:
     address: covey.evt.node.ready.{subject}
     messages:
@@ -903,6 +937,16 @@ channels:
     address: covey.evt.node.lost.{subject}
     messages:
       event.node.lost: {$ref: '#/components/messages/event.node.lost'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
+  event.node.stopping:
+    address: covey.evt.node.stopping.{subject}
+    messages:
+      event.node.stopping: {$ref: '#/components/messages/event.node.stopping'}
     bindings:
       amqp:
         is: routingKey
@@ -1019,6 +1063,16 @@ channels:
         exchange: {name: covey, type: topic, durable: true}
     parameters:
       subject: {}
+  event.supply.reported:
+    address: covey.evt.supply.reported.{subject}
+    messages:
+      event.supply.reported: {$ref: '#/components/messages/event.supply.reported'}
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: covey, type: topic, durable: true}
+    parameters:
+      subject: {}
   replies:
     description: The AMQP `reply_to`, the MQTT 5 response topic, or the body's `reply_to`.
     address: null
@@ -1047,6 +1101,7 @@ channels:
       reply.config.view: {$ref: '#/components/messages/reply.config.view'}
       reply.usage.report: {$ref: '#/components/messages/reply.usage.report'}
       reply.usage.idle_gpus: {$ref: '#/components/messages/reply.usage.idle_gpus'}
+      reply.supply.demanded: {$ref: '#/components/messages/reply.supply.demanded'}
 operations:
   command.job.submit:
     action: receive
@@ -1202,6 +1257,13 @@ operations:
       channel: {$ref: '#/channels/replies'}
       messages:
       - {$ref: '#/channels/replies/messages/answer'}
+  command.node.stop:
+    action: receive
+    channel: {$ref: '#/channels/command.node.stop'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
   command.node.remove:
     action: receive
     channel: {$ref: '#/channels/command.node.remove'}
@@ -1226,6 +1288,13 @@ operations:
   command.config.set:
     action: receive
     channel: {$ref: '#/channels/command.config.set'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/answer'}
+  command.supply.report:
+    action: receive
+    channel: {$ref: '#/channels/command.supply.report'}
     reply:
       channel: {$ref: '#/channels/replies'}
       messages:
@@ -1441,6 +1510,14 @@ operations:
       messages:
       - {$ref: '#/channels/replies/messages/reply.usage.idle_gpus'}
       - {$ref: '#/channels/replies/messages/reply.command.rejected'}
+  query.supply.demand:
+    action: receive
+    channel: {$ref: '#/channels/query.supply.demand'}
+    reply:
+      channel: {$ref: '#/channels/replies'}
+      messages:
+      - {$ref: '#/channels/replies/messages/reply.supply.demanded'}
+      - {$ref: '#/channels/replies/messages/reply.command.rejected'}
   event.job.accepted:
     action: send
     channel: {$ref: '#/channels/event.job.accepted'}
@@ -1570,12 +1647,18 @@ operations:
   event.node.left:
     action: send
     channel: {$ref: '#/channels/event.node.left'}
+  event.node.ending:
+    action: send
+    channel: {$ref: '#/channels/event.node.ending'}
   event.node.ready:
     action: send
     channel: {$ref: '#/channels/event.node.ready'}
   event.node.lost:
     action: send
     channel: {$ref: '#/channels/event.node.lost'}
+  event.node.stopping:
+    action: send
+    channel: {$ref: '#/channels/event.node.stopping'}
   event.node.removed:
     action: send
     channel: {$ref: '#/channels/event.node.removed'}
@@ -1609,6 +1692,9 @@ operations:
   event.gpu.idle:
     action: send
     channel: {$ref: '#/channels/event.gpu.idle'}
+  event.supply.reported:
+    action: send
+    channel: {$ref: '#/channels/event.supply.reported'}
 components:
   messages:
     command.job.submit:
@@ -1920,6 +2006,20 @@ components:
             type: [string, 'null']
             description: An MQTT topic for the answer.
         additionalProperties: false
+    command.node.stop:
+      description: Tell a node to shut down. It must be drained, with nothing allocated.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: node.stop}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/StopNode'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
     command.node.remove:
       description: Forget a node that is gone, and its drain. If it comes back, it joins as a new one.
       contentType: application/json
@@ -1972,6 +2072,21 @@ components:
           type: {type: string, const: config.set}
           id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
           data: {$ref: '#/components/schemas/SetConfig'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+        additionalProperties: false
+    command.supply.report:
+      description: Say for 20 seconds which nodes can be had. Meanwhile nobody else may report these
+        kinds.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id, data]
+        properties:
+          type: {type: string, const: supply.report}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          data: {$ref: '#/components/schemas/ReportSupply'}
           reply_to:
             type: [string, 'null']
             description: An MQTT topic for the answer.
@@ -2204,6 +2319,16 @@ components:
         - type: object
           required: [type, id, source, subject, epoch, data]
           properties:
+            type: {type: string, const: node.stop}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/StopNode'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
             type: {type: string, const: node.remove}
             id: {type: string}
             source: {type: string}
@@ -2240,6 +2365,16 @@ components:
             subject: {type: string}
             epoch: {type: string}
             data: {$ref: '#/components/schemas/SetConfig'}
+            causationid: {type: string}
+        - type: object
+          required: [type, id, source, subject, epoch, data]
+          properties:
+            type: {type: string, const: supply.report}
+            id: {type: string}
+            source: {type: string}
+            subject: {type: string}
+            epoch: {type: string}
+            data: {$ref: '#/components/schemas/ReportSupply'}
             causationid: {type: string}
     query.job.get:
       description: 'Ask for a job, with the processes of its latest attempt or of `attempt`.
@@ -2637,6 +2772,21 @@ components:
             type: [string, 'null']
             description: An MQTT topic for the answer.
           data: {$ref: '#/components/schemas/ListIdleGpus'}
+        additionalProperties: false
+    query.supply.demand:
+      description: Ask which of these nodes the scheduler would use, in the queue's order and within
+        quotas.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, id]
+        properties:
+          type: {type: string, const: supply.demand}
+          id: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          reply_to:
+            type: [string, 'null']
+            description: An MQTT topic for the answer.
+          data: {$ref: '#/components/schemas/GetDemand'}
         additionalProperties: false
     event.job.accepted:
       description: The job is in the log. The ids of all that it will hold begin with `nonce`.
@@ -3673,6 +3823,30 @@ components:
           skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
               of `time`.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.node.ending:
+      description: By its report `join`, the node ends so many `seconds` after this event.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: node.ending}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/NodeEnding'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     event.node.ready:
       description: The node runs nothing unaccounted for. Follows each report `join` that lists processes.
       contentType: application/cloudevents+json
@@ -3711,6 +3885,30 @@ components:
           subject: {type: string, description: The last word of the routing key.}
           time: {type: string, format: date-time}
           data: {$ref: '#/components/schemas/NodeLost'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.node.stopping:
+      description: The node is told, once, to shut down. If it hears that, `node.left` follows.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: node.stopping}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/NodeStopping'}
           causationid: {type: string, description: The id of the command or event that led to this one.}
           authid: {type: string, description: 'On an answer: the user who sent the command, if users
               are verified.'}
@@ -3989,6 +4187,30 @@ components:
           skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
               of `time`.}
           ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
+    event.supply.reported:
+      description: These offers replace the provisioner's earlier ones.
+      contentType: application/cloudevents+json
+      payload:
+        type: object
+        required: [specversion, type, id, source, subject, time, data]
+        properties:
+          specversion: {type: string, const: '1.0'}
+          type: {type: string, const: supply.reported}
+          id: {type: string, description: The same each time that this event is delivered.}
+          source: {type: string, description: '`/covey/SERVICE` or `/covey/node/NAME`.'}
+          subject: {type: string, description: The last word of the routing key.}
+          time: {type: string, format: date-time}
+          data: {$ref: '#/components/schemas/SupplyReported'}
+          causationid: {type: string, description: The id of the command or event that led to this one.}
+          authid: {type: string, description: 'On an answer: the user who sent the command, if users
+              are verified.'}
+          epoch: {type: string, description: The instance of the service that wrote it.}
+          sequence: {type: integer, description: Its number among that instance's messages.}
+          echoed: {type: integer, description: How many of that instance's messages it had read back
+              by then.}
+          skew: {type: integer, description: Seconds by which the clock of limits and pauses is ahead
+              of `time`.}
+          ticket: {type: string, description: 'Set only on a command''s answer: a digest of that command.'}
     answer:
       description: The event that answers a command.
       contentType: application/cloudevents+json
@@ -4257,6 +4479,16 @@ components:
           data:
             type: array
             items: {$ref: '#/components/schemas/IdleGpu'}
+    reply.supply.demanded:
+      description: The answer to `supply.demand`.
+      contentType: application/json
+      payload:
+        type: object
+        required: [type, causationid, data]
+        properties:
+          type: {type: string, const: supply.demanded}
+          causationid: {type: string, description: The query's id.}
+          data: {$ref: '#/components/schemas/Demand'}
   schemas:
     SubmitJob:
       title: SubmitJob
@@ -5151,6 +5383,13 @@ components:
             this and `resizes`.'}
         resizes: {type: integer, minimum: 0, default: 0, description: 'How often its gang has lately
             changed size. Above 0, it keeps what it can of `replaces`.'}
+        lasts:
+          anyOf:
+          - {type: number, minimum: 0, maximum: 315360000}
+          - {type: 'null'}
+          default: null
+          description: 'The seconds that a node which ends must have left. Default: `time_limit`, or
+            else 60.'
       required: [allocation]
       additionalProperties: false
     Group:
@@ -5194,6 +5433,11 @@ components:
           - {type: 'null'}
           default: null
         time_limit:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+        lasts:
           anyOf:
           - {type: number}
           - {type: 'null'}
@@ -5277,6 +5521,14 @@ components:
     ResumeNode:
       title: ResumeNode
       description: End a node's drain or suspension, and lift the quarantine of its devices.
+      type: object
+      properties:
+        node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+      required: [node]
+      additionalProperties: false
+    StopNode:
+      title: StopNode
+      description: Tell a node to shut down. It must be drained, with nothing allocated.
       type: object
       properties:
         node: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
@@ -5391,6 +5643,96 @@ components:
           - {type: string, maxLength: 1024}
           - {type: number}
       required: [key, value]
+      additionalProperties: false
+    ReportSupply:
+      title: ReportSupply
+      description: Say for 20 seconds which nodes can be had. Meanwhile nobody else may report these
+        kinds.
+      type: object
+      properties:
+        provisioner: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        offers:
+          type: array
+          items: {$ref: '#/components/schemas/Offer'}
+          maxItems: 32
+          default: []
+      required: [provisioner]
+      additionalProperties: false
+    Offer:
+      title: Offer
+      description: A kind of node. A null `memory` or `capabilities` is not known yet, and counts as
+        enough.
+      type: object
+      properties:
+        kind: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+        cpus: {type: number, minimum: 0.001, maximum: 1000000}
+        memory:
+          anyOf:
+          - {type: integer, minimum: 0, maximum: 1099511627776}
+          - {type: 'null'}
+          default: null
+        gpus: {type: integer, minimum: 0, maximum: 256, default: 0}
+        gpu_model:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        gpu_memory:
+          anyOf:
+          - {type: integer, minimum: 0, maximum: 1099511627776}
+          - {type: 'null'}
+          default: null
+        devices:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties: {type: integer, minimum: 0, maximum: 256}
+          maxProperties: 8
+          default: {}
+        rack:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        runtime:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+        capabilities:
+          anyOf:
+          - type: array
+            items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+            maxItems: 64
+          - {type: 'null'}
+          default: null
+        life:
+          anyOf:
+          - {type: number, minimum: 0, maximum: 315360000}
+          - {type: 'null'}
+          default: null
+          description: The seconds from joining until it ends.
+        max: {type: integer, minimum: 0, maximum: 1000, default: 0}
+        nodes:
+          type: array
+          items: {type: string, pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          maxItems: 1000
+          default: []
+          description: Those that exist. Any that the cluster does not know are on their way.
+        room: {type: integer, minimum: 0, maximum: 1000, default: 0, description: How many more could
+            be started now.}
+        note:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+          description: What delays those that are on their way.
+        problem:
+          anyOf:
+          - {type: string, maxLength: 1024}
+          - {type: 'null'}
+          default: null
+          description: Why its latest start failed, until one succeeds.
+      required: [kind, cpus]
       additionalProperties: false
     JobAccepted:
       title: JobAccepted
@@ -6111,6 +6453,11 @@ components:
           - {type: number}
           - {type: 'null'}
           default: null
+        lasts:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
       required: []
     AllocationGranted:
       title: AllocationGranted
@@ -6406,6 +6753,12 @@ components:
           additionalProperties: {type: string}
           default: {}
           description: 'With many users: how `cores`, `memory`, `processes` and `devices` are each fenced.'
+        ends_in:
+          anyOf:
+          - {type: number, minimum: 0, maximum: 315360000}
+          - {type: 'null'}
+          default: null
+          description: The seconds from this report until it ends, if it knows.
       required: [node, cpus, memory]
     Device:
       title: Device
@@ -6456,6 +6809,15 @@ components:
       properties:
         node: {type: string}
       required: [node]
+    NodeEnding:
+      title: NodeEnding
+      description: By its report `join`, the node ends so many `seconds` after this event.
+      type: object
+      properties:
+        node: {type: string}
+        join: {type: string}
+        seconds: {type: number}
+      required: [node, join, seconds]
     NodeReady:
       title: NodeReady
       description: The node runs nothing unaccounted for. Follows each report `join` that lists processes.
@@ -6472,6 +6834,13 @@ components:
         node: {type: string}
         join: {type: string}
       required: [node, join]
+    NodeStopping:
+      title: NodeStopping
+      description: The node is told, once, to shut down. If it hears that, `node.left` follows.
+      type: object
+      properties:
+        node: {type: string}
+      required: [node]
     NodeRemoved:
       title: NodeRemoved
       description: The node is forgotten, unless it has reported again since the report `join`.
@@ -6675,6 +7044,17 @@ components:
         stop: {type: boolean, default: false, description: 'They are all of its GPUs, and have reached
             `idle-gpu-stop`.'}
       required: [allocation, gpus, seconds]
+    SupplyReported:
+      title: SupplyReported
+      description: These offers replace the provisioner's earlier ones.
+      type: object
+      properties:
+        provisioner: {type: string}
+        offers:
+          type: array
+          items: {$ref: '#/components/schemas/Offer'}
+          default: []
+      required: [provisioner]
     GetJob:
       title: GetJob
       description: 'Ask for a job, with the processes of its latest attempt or of `attempt`.
@@ -7085,6 +7465,25 @@ components:
       properties: {}
       required: []
       additionalProperties: false
+    GetDemand:
+      title: GetDemand
+      description: Ask which of these nodes the scheduler would use, in the queue's order and within
+        quotas.
+      type: object
+      properties:
+        offers:
+          type: array
+          items: {$ref: '#/components/schemas/Offer'}
+          maxItems: 32
+          default: []
+        lanes:
+          type: object
+          propertyNames: {pattern: '^[A-Za-z0-9_-]{1,64}$(?!\n)'}
+          additionalProperties: {type: integer, minimum: 0, maximum: 10000}
+          default: {}
+          description: How many allocations each array could use in all. It queues only the next ones.
+      required: []
+      additionalProperties: false
     JobView:
       title: JobView
       description: 'A job as `covey show` shows it.
@@ -7296,6 +7695,8 @@ components:
             ranges: the first 1,000, and one that was asked for.'}
         waiting_tasks: {type: string, default: '', description: 'Those that are yet to start, or to start
             again, as ranges.'}
+        retrying: {type: integer, default: 0, description: 'Those of `waiting` that have failed, and
+            pause before their next try.'}
       required: [total, succeeded, failed, running, waiting, failed_tasks, failures]
     Stall:
       title: Stall
@@ -7502,6 +7903,12 @@ components:
           - {type: 'null'}
           default: null
           description: 'For an elastic gang: how many slots it has or will get, and why.'
+        supply:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: 'While a provisioner runs: that a node is on its way for it, or why none is.'
       required: [allocation, reason, need]
     Shortfall:
       title: Shortfall
@@ -7611,6 +8018,16 @@ components:
           type: object
           additionalProperties: {type: string}
           default: {}
+        ends_in:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+          description: The seconds until it ends, if it knows.
+        capabilities:
+          type: array
+          items: {type: string}
+          default: []
       required: [name, state, cpus, memory, address, joined]
     Chunk:
       title: Chunk
@@ -7815,3 +8232,28 @@ components:
         gpu: {type: string}
         seconds: {type: number}
       required: [allocation, node, gpu, seconds]
+    Demand:
+      title: Demand
+      description: What waiting work would use of some offers.
+      type: object
+      properties:
+        start:
+          type: object
+          additionalProperties: {type: integer}
+          default: {}
+          description: How many more nodes of each kind.
+        needed:
+          type: array
+          items: {type: string}
+          default: []
+          description: Those of the offers' nodes, present or on their way, that it counts on.
+        unused:
+          type: object
+          additionalProperties:
+            anyOf:
+            - {type: number}
+            - {type: 'null'}
+          default: {}
+          description: Those on which nothing is allocated, with the seconds since anything was, if known.
+        waiting: {type: integer, default: 0, description: 'How many allocations wait, for whatever reason.'}
+      required: []

@@ -39,6 +39,7 @@ class Why(Record, frozen=True):
     """Of an array. If some of its tasks run, the rest of this is about the next one."""
     size: str | None = None
     """Of an elastic gang: how many processes it has or will get, and why."""
+    supply: str | None = None
 
 
 async def explain(link: Link, job: str) -> Why:

@@ -16,6 +16,7 @@ from covey_schemas import (
     processes,
     quotas,
     stalls,
+    supply,
     tokens,
     usage,
 )
@@ -37,6 +38,7 @@ _MODULES = (
     tokens,
     quotas,
     usage,
+    supply,
 )
 
 

@@ -72,6 +72,7 @@ def describe_why(why: Why) -> list[str]:
         ("tasks", why.tasks_waiting and f"{tasks} waiting, and each queues for itself"),
         *(("nodes", f"{_some(one.nodes, one.count)}: {one.problem}") for one in why.groups),
         ("state", why.state == "waiting" and state),
+        ("supply", why.supply),
         ("quota", why.quota),
         ("place", why.place and f"{why.place:,}. {why.rule}"),
         ("ahead", ahead and f"{why.ahead_count} waiting: {_some(ahead, why.ahead_count)}"),

@@ -101,7 +101,9 @@ class Forest:
         for plan, request in queued:
             self._record(Entry(plan.id, request.job, request.cause, user=request.owner), end)
 
-    def stop(self, ids: list[str], job: str | None, unstarted: set[str]) -> None:
+    def stop(
+        self, ids: list[str], job: str | None, unstarted: set[str], why: str | None = None
+    ) -> None:
         self._give_back(self._lanes.take(ids))
         # One that has already ended by itself must not be reported as stopped.
         self.reap()
@@ -109,7 +111,7 @@ class Forest:
         self._recall(ids)
         for process in ids:
             if tree := self.trees.get(process):
-                self._stop(tree, "stopped")
+                self._stop(tree, "lost" if why else "stopped", why)
             elif entry := self.journal.entries.get(process):
                 self._tell(entry)
             elif process in unstarted:
@@ -123,7 +125,8 @@ class Forest:
         if request.time_limit is not None:
             tree.limit.change(request.time_limit, time.monotonic())
             self._timed[tree], self._due = tree.limit, 0
-        if (missed := request.sent - tree.signals) > 0:
+        # An earlier keeper may have sent them.
+        if (missed := request.sent - tree.signals) > 0 and not tree.inherited:
             tree.signals = request.sent
             self._find_orphans()
             for number in request.signals[-missed:]:

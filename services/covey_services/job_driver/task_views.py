@@ -125,6 +125,7 @@ def summary(job: Job, array: Array, task: int | None = None) -> ArrayView:
         running=len(running),
         waiting=undone - cancelled,
         cancelled=cancelled,
+        retrying=0 if job.outcome else sum(one.delay > 0 for one in array.again.values()),
         cancelled_tasks=write_indices(numbers[position] for position in sorted(alone)),
         waiting_tasks="" if job.outcome else _waiting(job, array, running),
         failed_tasks=named + (",..." if len(array.failed) > _FAILED_NAMED else ""),
