@@ -86,13 +86,26 @@ def test_jax_distributed(network):
     assert accuracy(output) > 0.85 and "on 3 processes" in output
 
 
-def test_srun_torchrun_in_a_batch_job(network, tmp_path):
+def batch(network, folder, body):
+    """The lines that a script prints on the second and third host."""
     options = "--wait", "--nodelist=host[2-3]", "--output=out", "--export=ALL,PORT=29500"
-    script = f"#!/bin/bash\n{TORCHRUN}"
-    done = network.hosts[0].covey(
-        "slurm", "sbatch", *options, input=script, cwd=tmp_path, check=False
-    )
-    output = (tmp_path / "out").read_text()
-    assert (done.returncode, results(output.splitlines())) == (0, ["3 on host2", "3 on host3"]), (
-        output
-    )
+    script = f"#!/bin/bash\n{body}"
+    network.hosts[0].covey("slurm", "sbatch", *options, input=script, cwd=folder)
+    return (folder / "out").read_text().splitlines()
+
+
+def test_a_batch_jobs_hosts_go_by_address_where_names_do_not_resolve(network, tmp_path):
+    lines = batch(network, tmp_path, "srun sh -c 'echo $SLURMD_NODENAME $(hostname)'")
+    assert sorted(lines) == [f"{host.address} {host.name}" for host in network.hosts[1:]]
+
+
+def test_srun_torchrun_where_hosts_know_the_others_names(network, tmp_path):
+    files = {host: (host.folder / "hosts").read_text() for host in network.hosts}
+    try:
+        for host, text in files.items():
+            others = (f"{one.address} {one.name}\n" for one in network.hosts if one is not host)
+            (host.folder / "hosts").write_text(text + "".join(others))
+        assert results(batch(network, tmp_path, TORCHRUN)) == ["3 on host2", "3 on host3"]
+    finally:
+        for host, text in files.items():
+            (host.folder / "hosts").write_text(text)

@@ -262,7 +262,12 @@ def test_a_step_goes_around_the_others_or_waits():
 def test_a_jobs_hosts_are_distinct_and_lead_somewhere():
     names = variables.host_names(["localhost", "b_", "c_"], ["127.0.0.1"] * 3)
     assert names == ["localhost", "127.0.0.1", "127.0.0.2"]
-    assert variables.host_names(["localhost"], ["10.0.0.7"]) == ["10.0.0.7"]
+    far = ["10.0.0.7", "10.0.0.8"]
+    assert variables.host_names(["localhost", "b_"], far) == far
+
+
+def test_a_name_that_means_loopback_here_is_kept_if_no_other_host_needs_its_address():
+    assert variables.host_names(["localhost"], ["10.0.0.7"]) == ["localhost"]
 
 
 def test_windows_line_ends_are_mended_after_a_first_line_without_one():

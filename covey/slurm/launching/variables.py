@@ -53,8 +53,14 @@ def prefixed(**values: object) -> dict[str, str]:
 def host_names(nodes: list[str], addresses: list[str]) -> list[str]:
     """What a job calls its nodes. Programs connect to these, and a node's name need not resolve."""
     hosts: dict[str, None] = {}
-    for node, address in zip(nodes, addresses, strict=True):
-        host = node if _leads_to(node, address) else address
+    places = dict(zip(nodes, addresses, strict=True))
+    unknown = {node for node, address in places.items() if not _leads_to(node, address)}
+    # Debian leads a machine's own name to loopback. If the others' names work, so will that one,
+    # and torchrun knows its machine only by it.
+    if len(unknown) == 1 and _leads_to(min(unknown), "127.0.1.1"):
+        unknown.clear()
+    for node, address in places.items():
+        host = address if node in unknown else node
         if host in hosts:
             # Several nodes share a machine.
             free = (f"127.0.{n >> 8}.{n & 255}" for n in range(2, 1 << 16))
