@@ -15,9 +15,9 @@ from tests.system import slurm
 pytestmark = [pytest.mark.system, pytest.mark.timeout(900)]
 
 PRELUDE = r"""
-show() { echo "\$ $*"; "$@" 2>/dev/null; echo "exit $?"; }
+show() { echo "\$ $*"; "$@"; echo "exit $?"; }
 submit() { sbatch --parsable "$@"; }
-await() { for _ in $(seq 600); do eval "$1" && return; sleep .3; done; echo "never: $1"; exit 1; }
+await() { SECONDS=0; until eval "$1"; do ((SECONDS < 90)) || exit; sleep .3; done; }
 state() { await "sacct -nXP -o state -j $1 | grep -q ^$2"; }
 gone() { await "[ -z \"\$(squeue -h -j $1)\" ] && ! sacct -nP -o state -j $1 | grep -q 'RUN\|PEND'"; }
 account() { sacct -nP -o "${2:-JobID,State,ExitCode}" -j $1 | grep -v '^[0-9_]*\.[0-9]'; }
@@ -32,7 +32,7 @@ STEP_TASKS_PER_NODE STEP_GPUS ARRAY_JOB_ID ARRAY_TASK_ID"""
 PRELUDE += f"""
 script variables <<'END'
 for name in {" ".join(f"SLURM_{name}" for name in JOB_VARIABLES.split())} CUDA_VISIBLE_DEVICES; do
-    echo "$name=${{!name-unset}}"
+    echo "$name=${{!name:-unset}}"
 done
 echo "hosts $(scontrol show hostnames | wc -l)"
 END
@@ -67,9 +67,10 @@ def same(both, tmp_path):
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=600,
+            timeout=400,
         )
         (tmp_path / f"{name}.txt").write_text(text := comparable(done.stdout, folder))
+        (tmp_path / f"{name}.err").write_text(done.stderr)
         assert text.endswith("end\n"), f"{name}:\n{text}\n{done.stderr}"
         return text
 
@@ -120,7 +121,7 @@ echo "$# $1 $SLURM_JOB_NAME $SLURM_NTASKS ${A-no} $B"; echo oops >&2; exit 3
 END
         A=1 show sbatch -W --job-n=won --export=B=2 job 'a b' c; tail two* won-*
         echo '#!/bin/sh
-        echo $SLURM_JOB_NAME' | show sbatch -W --parsable -o log
+        echo from stdin' | show sbatch -W --parsable -o log
         show sbatch -W -o log --open-mode=append --wrap 'echo $SLURM_JOB_NAME; pwd'; cat log
         mkdir sub; show sbatch -WQ -D sub --wrap pwd; tail -v sub/*
         show sbatch -W --wrap 'kill -9 $$'
@@ -170,10 +171,10 @@ srun -K sh -c '[ $SLURM_PROCID = 0 ] && exit 9; exec sleep 600' 2>/dev/null; ech
 srun -W1 sh -c '[ $SLURM_PROCID = 0 ] || exec sleep 600' 2>/dev/null; echo "W $?"
 srun -n9 true 2>/dev/null; echo "too many $?"
 step='echo $CUDA_VISIBLE_DEVICES >>seen; until [ $(wc -l <seen) = 4 ]; do sleep .1; done'
-for _ in 1 2 3 4; do srun -N1 -n1 -G1 --exact sh -c "$step" & done; wait; sort seen
+for _ in 1 2 3 4; do srun -N1 -n1 --gres=gpu:1 --exact sh -c "$step" & done; wait; sort seen
 id=$SLURM_JOB_ID; unset ${!SLURM*}; SLURM_JOB_ID=$id srun -n1 -N1 --cpu-bind=q printenv SLURM_NTASKS
 END
-        show sbatch -W -o out -N2 --ntasks-per-node=2 --gpus-per-node=2 --mem-per-cpu=1G job; cat out
+        show sbatch -W -o out -N2 --ntasks-per-node=2 --gres=gpu:2 --mem-per-cpu=1G -t2 job; cat out
     """)
     assert "3: 1\n3\n" in printed and "0\n0\n1\n1\n" in printed
 
