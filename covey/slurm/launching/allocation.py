@@ -62,7 +62,9 @@ async def allocate(
             own |= submission.variables | variables.with_commands(own.get("PATH"))
             own |= variables.of_place(job.id, hosts_of(view)) | {variables.FOLDER: folder}
             own |= variables.for_mpi(own, [one.address or one.node for one in view.processes])
-            relay = asyncio.create_task(_relay(job, Bookings(folder)))
+            relay = asyncio.create_task(_relay(job, Bookings(folder), ready := asyncio.Event()))
+            relay.add_done_callback(lambda _: ready.set())
+            await ready.wait()
             yield (allocation := Allocation(view, own))
         finally:
             if relay:
@@ -120,9 +122,10 @@ async def _granted(watch: Watch, patience: int | None, quiet: bool) -> JobView:
     return view
 
 
-async def _relay(job: AsyncJob, bookings: Bookings) -> None:
+async def _relay(job: AsyncJob, bookings: Bookings, ready: asyncio.Event) -> None:
     async with aclosing(job.logs(rank=0, follow=True)) as output:
         async for piece in output:
+            ready.set()
             for number in piece.data.split() if piece.stream == "stdout" else ():
                 bookings.signal(int(number))
 

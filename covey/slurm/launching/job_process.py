@@ -47,13 +47,17 @@ def main(command: list[str]) -> NoReturn:
 
 
 def _hold() -> NoReturn:
-    """The job's owner reads which signals its steps are to get, and writes the exit code."""
+    """The job's owner reads which signals its steps are to get, and writes the exit code.
+
+    An empty line tells it that a signal would no longer end this process.
+    """
 
     def report(number: int, _: object) -> None:
         os.write(sys.stdout.fileno(), b"%d\n" % signals.meaning(number)[0])
 
     for number in _HEARD - {signal.SIGTERM, signal.SIGCONT}:
         signal.signal(number, report)
+    print(flush=True)
     sys.exit(int(sys.stdin.readline() or 1))
 
 
