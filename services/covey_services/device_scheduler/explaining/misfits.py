@@ -28,12 +28,17 @@ def no_fit(shape: Shape, fleet: Fleet) -> tuple[str, str]:
     for group in shape.groups:
         fits = capacity(group, admitted(group, fleet.ever.fitting(group.size)))
         if fits < group.copies:
-            curable = (
-                _ending(group, fleet) or _closed(group, fits, fleet) or _outdated(group, fleet)
-            )
-            return curable or _too_small(group._replace(lasts=-math.inf), fits, present)
+            return _ending(group, fleet) or _whatever_its_length(group, fleet, present)
     problem = f"it needs {describe(shape)}. Each part fits the cluster, but not all at once."
     return problem, "Ask for less, or add a node."
+
+
+def _whatever_its_length(group: SlotGroup, fleet: Fleet, present: list[Machine]) -> tuple[str, str]:
+    group = group._replace(lasts=-math.inf)
+    fits = capacity(group, admitted(group, fleet.ever.fitting(group.size)))
+    return (
+        _closed(group, fits, fleet) or _outdated(group, fleet) or _too_small(group, fits, present)
+    )
 
 
 def _ending(group: SlotGroup, fleet: Fleet) -> tuple[str, str] | None:
@@ -74,9 +79,8 @@ def _outdated(group: SlotGroup, fleet: Fleet) -> tuple[str, str] | None:
             if engine := ENGINE_TITLES.get(lacking[0]):
                 problem = f"its image needs {engine}, which {machine.name} lacks."
                 remedy = "Put it on that node's PATH, and then stop and start the node."
-                return problem, "podman does not run root's jobs. Otherwise: " * (
-                    "podman" in engine
-                ) + remedy
+                of_root = "podman does not run root's jobs. Otherwise: " * ("podman" in engine)
+                return problem, of_root + remedy
             problem = f"the covey on {machine.name} lacks the capability {lacking[0]}."
             return problem, "Upgrade it there, and run `covey restart`."
     return None
