@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -9,13 +11,15 @@ from msgspec import structs
 from covey.dashboard.job_views import why
 from covey.dashboard.parameters import Parameters, paged
 from covey.replay.past import Past
-from covey_schemas.allocations import CapacityView, DeviceView
+from covey_schemas.allocations import CapacityView, DeviceView, Ledger
 from covey_schemas.nodes import NodeView, Usage
 from covey_schemas.resources import GPU
 from covey_services.read_models import QueueEntry
 
 _NODES_PER_PAGE = 48
 _QUEUED_PER_PAGE = 8
+_LATEST_JOBS = 5
+_NAMED_PER_NODE = 6
 
 
 class _Cell(NamedTuple):
@@ -24,6 +28,15 @@ class _Cell(NamedTuple):
     node: str
     state: str
     fullness: float
+
+
+class _Holder(NamedTuple):
+    """A job, or else an outside caller's allocation."""
+
+    job: str | None
+    allocation: str | None
+    name: str | None
+    user: str | None
 
 
 def by_rack(nodes: list[NodeView]) -> list[NodeView]:
@@ -49,48 +62,95 @@ def cluster(past: Past, asked: Parameters, usage: dict[str, Usage], now: float) 
         state = "ailing" if ailing else node.state
         cell = _Cell(node.name, state, _fullness(own, capacity[node.name]))
         racks.setdefault(node.rack or "", []).append(cell)
-    chosen = [node for node in nodes if asked.rack in (None, node.rack or "")]
-    if asked.q:
-        chosen = [node for node in chosen if asked.matches(*_words(node, devices[node.name]))]
-    page = paged(chosen, asked.page, _NODES_PER_PAGE)
+    on_cores, about = _on_cores(past), partial(_about, past)
+
+    def words(device: DeviceView, uuid: str | None) -> list[str | None]:
+        holders = (word for one in device.holders for word in about(one.job, one.allocation))
+        users = (one.user for one in device.holders)
+        return [device.type, device.id, uuid, device.model, device.state, *holders, *users]
+
+    def found(node: NodeView) -> list[int] | None:
+        """If the node matches the search: which of its devices, if any, make it match."""
+        own = node.name, node.rack, node.state
+        if asked.matches(*own):
+            return []
+        uuids = {(one.type, one.id): one.uuid for one in node.devices}
+        each = [words(one, uuids.get((one.type, one.id))) for one in devices[node.name]]
+        others = (word for one in on_cores.get(node.name, ()) for word in one)
+        if not asked.matches(*own, *others, *chain(*each)):
+            return None
+        return [at for at, texts in enumerate(each) if asked.matches(*own, *texts)]
 
     def card(node: NodeView) -> dict[str, Any]:
-        own = {"capacity": capacity[node.name], "devices": devices[node.name]}
-        return {**structs.asdict(node), "usage": usage.get(node.name), **own}
+        others = list(on_cores.get(node.name, ()))
+        return structs.asdict(node) | {
+            "usage": usage.get(node.name),
+            "capacity": capacity[node.name],
+            "devices": devices[node.name],
+            "found": found(node),
+            "on_cores": paged(others, 0, _NAMED_PER_NODE).map(_Holder._asdict),
+        }
 
+    chosen = [node for node in nodes if asked.rack in (None, node.rack or "")]
+    chosen = [node for node in chosen if not asked.q or found(node) is not None]
+    page = paged(chosen, asked.page, _NODES_PER_PAGE)
     holders = {one.job for node in page.items for d in devices[node.name] for one in d.holders}
-    gpus = [one for one in ledger.devices if one.type == GPU]
-    measured = (one for used in usage.values() for one in used.devices if one.type == GPU)
-    loads = [one.load for one in measured if one.load is not None]
+    states = past.job_states()
     queue = paged(past.queue(now), asked.queue, _QUEUED_PER_PAGE)
-    present = [one for one in ledger.nodes if one.state != "lost"]
     return {
-        "totals": {
-            "nodes": Counter(node.state for node in nodes),
-            "jobs": Counter(past.job_states().values()),
-            "gpus": len(gpus),
-            "gpus_used": sum(holder.share for one in gpus for holder in one.holders),
-            "gpus_withheld": sum(one.state == "withheld" for one in gpus),
-            "gpu_load": sum(loads) / len(loads) if loads else None,
-            "cpus": sum(one.cpus for one in present),
-            "cpus_used": sum(one.cpus_used for one in present),
-        },
+        "totals": _totals(ledger, nodes, usage) | {"jobs": Counter(states.values())},
         "racks": list(racks.items()),
         "nodes": page.map(card),
         "names": {job.id: job.spec.name for name in holders if name and (job := past.job(name))},
         "queue": queue.map(lambda entry: _queued(past, entry, now)),
+        "latest": [
+            about(job, None)._asdict() | {"state": states[job]}
+            for job in islice(reversed(states), _LATEST_JOBS)
+        ],
     }
 
 
-def _words(node: NodeView, devices: list[DeviceView]) -> set[str | None]:
-    of_devices = (word for one in devices for word in (one.model, one.state))
-    return {node.name, node.rack, node.state, *of_devices}
+def _totals(ledger: Ledger, nodes: list[NodeView], usage: dict[str, Usage]) -> dict[str, Any]:
+    """What a lost node had is no part of any total."""
+    present = {one.node: one for one in ledger.nodes if one.state != "lost"}
+    known = [one for one in ledger.devices if one.type == GPU]
+    gpus = [one for one in known if one.node in present]
+    measured = (one for node in usage.keys() & present for one in usage[node].devices)
+    loads = [one.load for one in measured if one.type == GPU and one.load is not None]
+    return {
+        "nodes": Counter(node.state for node in nodes),
+        "gpus": len(gpus),
+        "gpus_lost": len(known) - len(gpus),
+        "gpus_used": sum(holder.share for one in gpus for holder in one.holders),
+        "gpus_withheld": sum(one.state == "withheld" for one in gpus),
+        "gpu_load": sum(loads) / len(loads) if loads else None,
+        "cpus": sum(one.cpus for one in present.values()),
+        "cpus_used": sum(one.cpus_used for one in present.values()),
+    }
+
+
+def _on_cores(past: Past) -> dict[str, dict[_Holder, None]]:
+    """By node, the jobs and the outside allocations that have a slot without a device there."""
+    found: dict[str, dict[_Holder, None]] = {}
+    for held in past.allocations():
+        for slot in held.slots or ():
+            if not slot.devices:
+                job = None if held.holder == held.name else held.holder
+                found.setdefault(slot.node, {})[_about(past, job, held.name)] = None
+    return found
+
+
+def _about(past: Past, job: str | None, allocation: str | None) -> _Holder:
+    found = past.job(job) if job else None
+    if found is None:
+        return _Holder(job, None if job else allocation, None, None)
+    return _Holder(job, None, found.spec.name, found.spec.user)
 
 
 def _fullness(devices: list[DeviceView], capacity: CapacityView) -> float:
     if devices:
-        return round(sum(one.share for d in devices for one in d.holders) / len(devices), 2)
-    return round(capacity.cpus_used / (capacity.cpus or 1), 2)
+        return round(sum(one.share for d in devices for one in d.holders) / len(devices), 4)
+    return round(capacity.cpus_used / (capacity.cpus or 1), 4)
 
 
 def _queued(past: Past, entry: QueueEntry, now: float) -> dict[str, Any]:

@@ -1,15 +1,20 @@
 """What a page asks for, and how a long answer is cut into pages."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Generic, TypeVar
 
-from msgspec import Meta, Struct
+import msgspec
+from msgspec import Meta, Struct, inspect
 
 from covey.replay.past import Until, read_until
+from covey_schemas.errors import UsageError
 from covey_schemas.jobs import JobState
 
 T = TypeVar("T")
 U = TypeVar("U")
+S = TypeVar("S", bound=Struct)
 Number = Annotated[int, Meta(ge=0, le=1 << 40)]
 Seconds = Annotated[float, Meta(ge=0, le=1 << 40)]
 
@@ -22,6 +27,7 @@ class Parameters(Struct, frozen=True):
     page: Number = 0
     queue: Number = 0
     rack: str | None = None
+    node: str | None = None
     state: JobState | None = None
     attempt: Annotated[int, Meta(ge=1)] | None = None
     rank: Number | None = None
@@ -37,7 +43,44 @@ class Parameters(Struct, frozen=True):
     def matches(self, *texts: str | None) -> bool:
         """Whether every word of the search is in one of the texts."""
         whole = "\n".join(filter(None, texts)).casefold()
-        return all(word in whole for word in self.q.casefold().split())
+        return all(word.search(whole) for word in _words(self.q))
+
+
+@lru_cache(maxsize=16)
+def _words(search: str) -> list[re.Pattern[str]]:
+    """A number is matched whole, so `gpu-1` is not in `gpu-10`."""
+    patterns = []
+    for word in search.casefold().split():
+        before, after = r"(?<!\d)" * word[0].isdigit(), r"(?!\d)" * word[-1].isdigit()
+        patterns.append(re.compile(before + re.escape(word) + after))
+    return patterns
+
+
+def read_parameters(query: Mapping[str, str], kind: type[S]) -> S:
+    """The parameters in an address. People edit those, so a bad one is explained in their terms."""
+    for field in msgspec.structs.fields(kind):
+        if (text := query.get(field.name)) is not None:
+            try:
+                msgspec.convert(text, field.type, strict=False)
+            except msgspec.ValidationError:
+                problem = f"the address has {field.name}={text:.40}, but {field.name} must be"
+                raise UsageError(f"{problem} {_wanted(inspect.type_info(field.type))}.") from None
+    return msgspec.convert(dict(query), kind, strict=False)
+
+
+def _wanted(info: inspect.Type) -> str:
+    match info:
+        case inspect.UnionType():
+            return _wanted(info.types[0])
+        case inspect.LiteralType():
+            return f"one of {', '.join(map(str, info.values))}"
+        case inspect.IntType():
+            return f"a whole number, from {info.ge or 0} on"
+        case inspect.FloatType():
+            return "a time in seconds since 1970"
+        case inspect.StrType(max_length=int(most)):
+            return f"at most {most} characters long"
+    return "as the page's own links give it"
 
 
 class Page(Struct, Generic[T]):

@@ -16,7 +16,7 @@ from aiohttp.typedefs import Handler
 from covey.dashboard import cluster_view, guard, job_views, metrics, timeline_view
 from covey.dashboard.history import History
 from covey.dashboard.live import Live
-from covey.dashboard.parameters import Parameters
+from covey.dashboard.parameters import Parameters, read_parameters
 from covey.replay.past import Past
 from covey_schemas.allocations import ExplainWait
 from covey_schemas.errors import Code, CoveyError, Rejected, UsageError
@@ -95,7 +95,7 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 
 def _asked(request: web.Request) -> Parameters:
-    return msgspec.convert(dict(request.query), Parameters, strict=False)
+    return read_parameters(request.query, Parameters)
 
 
 class _Site:

@@ -1,77 +1,77 @@
-"""Who held a page of nodes and their devices, in lanes. What is too short to see is merged."""
+"""Who held a page of nodes and their devices, or one node that has been opened."""
 
 from typing import Any
 
 from msgspec import Struct
 
+from covey.dashboard import tracks
 from covey.dashboard.cluster_view import by_rack
 from covey.dashboard.parameters import Parameters, paged
+from covey.dashboard.tracks import ROW, Bar, Window
 from covey.replay.past import Past
 from covey.replay.timeline import Span, Timeline
-from covey_schemas.nodes import Device, NodeView
-from covey_schemas.resources import Assigned
+from covey_schemas.nodes import NodeView
 
 _NODES_PER_PAGE = 16
-_MOST_LANES = 4
+_ROWS_UNTIL_OPENED = 4
+_ROWS_PER_PAGE = 100
 _COLUMNS = 300
+_CORES = "cpu"
 
 
-class Bar(Struct, omit_defaults=True, gc=False):
-    """One slot, or `count` short ones in a row. `end` is null while it is held."""
+class Track(Struct):
+    """A device, or the work that has none. Its bars lie in `rows` rows from `first_row` on."""
 
-    start: float
-    end: float | None
-    holder: str
-    name: str | None
-    attempt: int | None
-    outcome: str | None
-    count: int = 1
+    name: str
+    bars: list[Bar]
+    first_row: int
+    rows: int
 
 
 def timeline(
     past: Past, held: Timeline, asked: Parameters, start: float, end: float
 ) -> dict[str, Any]:
-    """Each node's tracks from `start` to `end`: one for each device, and one for other work."""
-    nodes = [node for node in by_rack(past.nodes()) if asked.matches(node.name, node.rack)]
+    """Each node's tracks from `start` to `end`. An opened node's rows come in pages instead."""
+    nodes = [node for node in by_rack(past.nodes()) if asked.node in (None, node.name)]
+    nodes = [node for node in nodes if asked.matches(node.name, node.rack)]
     page = paged(nodes, asked.page, _NODES_PER_PAGE)
     spans: dict[str, list[Span]] = {node.name: [] for node in page.items}
     for span in held.spans:
         if span.node in spans and span.start <= end and (span.end or end) >= start:
             spans[span.node].append(span)
     marks = [one for one in held.marks if one.node in spans and start <= one.time <= end]
+    stacks = {node.name: _stacks(node, spans[node.name]) for node in page.items}
+    rows, shown = None, range(_ROWS_UNTIL_OPENED)
+    if asked.node in stacks:
+        count = _rows([bar for _, bar in stacks[asked.node].get(_CORES, ())])
+        rows = paged(range(count), asked.page, _ROWS_PER_PAGE)
+        shown = range(rows.page * rows.size, (rows.page + 1) * rows.size)
+
+    def track(name: str, stack: list[tuple[Span, Bar]]) -> Track:
+        own = shown if name == _CORES else range(_ROWS_UNTIL_OPENED)
+        bars = tracks.visible(stack, Window(start, end, (end - start) / _COLUMNS, own))
+        return Track(name, bars, own.start, _rows(bars) - own.start)
 
     def row(node: NodeView) -> dict[str, Any]:
         return {
             "name": node.name,
             "rack": node.rack,
-            "tracks": _tracks(node, spans[node.name], (end - start) / _COLUMNS),
+            "tracks": [track(*one) for one in stacks[node.name].items()],
             "marks": [one for one in marks if one.node == node.name][-_COLUMNS:],
         }
 
-    return {"start": start, "end": end, "nodes": page.map(row)}
+    return {"start": start, "end": end, "nodes": page.map(row), "rows": rows}
 
 
-def _tracks(node: NodeView, spans: list[Span], grain: float) -> list[tuple[str, list[list[Bar]]]]:
-    tracks: dict[str, list[list[Bar]]] = {name: [] for name in _names(node.devices)}
-    for span in sorted(spans, key=lambda span: span.start):
-        for name in _names(span.devices):
-            _place(tracks.setdefault(name, []), span, grain)
-    return list(tracks.items())
+def _stacks(node: NodeView, spans: list[Span]) -> dict[str, list[tuple[Span, Bar]]]:
+    names = [f"{one.type} {one.id}" for one in node.devices] or [_CORES]
+    held: dict[str, list[tuple[Span, float]]] = {name: [] for name in names}
+    for span in spans:
+        shares = [(f"{one.type} {one.id}", one.share) for one in span.devices]
+        for name, share in shares or [(_CORES, 1)]:
+            held.setdefault(name, []).append((span, share))
+    return {name: list(tracks.stacked(own)) for name, own in held.items()}
 
 
-def _names(devices: list[Device] | list[Assigned]) -> list[str]:
-    return [f"{one.type} {one.id}" for one in devices] or ["cpu"]
-
-
-def _place(lanes: list[list[Bar]], span: Span, grain: float) -> None:
-    bar = Bar(span.start, span.end, span.holder, span.name, span.attempt, span.outcome)
-    lane = next((one for one in lanes if (end := one[-1].end) and end <= span.start), None)
-    if lane is None and len(lanes) < _MOST_LANES:
-        lanes.append([bar])
-        return
-    last = (lane or lanes[-1])[-1]
-    if lane is None or (span.end is not None and span.end - last.start < grain):
-        last.count += 1
-        last.end = last.end and span.end and max(last.end, span.end)
-    else:
-        lane.append(bar)
+def _rows(bars: list[Bar]) -> int:
+    return 1 + max(((bar.bands[-1][1] - 1) // ROW for bar in bars), default=0)

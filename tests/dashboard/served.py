@@ -19,8 +19,8 @@ BROWSER_OPTIONS = [
 
 
 class Served:
-    def __init__(self, cluster, *args, env=None):
-        self.process = cluster.popen("dashboard", *args, "--port", 0, env=env)
+    def __init__(self, cluster, *args, env=None, port=0):
+        self.process = cluster.popen("dashboard", *args, "--port", port, env=env)
         self.link = self.process.stdout.readline().strip()
         assert self.link, self.process.stderr.read()
         self.port, self.token = urlsplit(self.link).port, self.link.partition("token=")[2]

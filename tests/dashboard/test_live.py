@@ -41,5 +41,5 @@ def test_a_log_whose_start_is_gone_is_read_from_snapshots(blank):
         served, count = Served(blank), len(client.jobs())
     now = served.api("jobs")
     assert now["known"] == served.api("jobs", at=now["offset"])["known"] == count
-    ((_, lanes),) = served.api("timeline")["nodes"]["items"][0]["tracks"]
-    assert lanes[0][0]["holder"] == old.id
+    (track,) = served.api("timeline")["nodes"]["items"][0]["tracks"]
+    assert track["bars"][0]["holder"] == old.id

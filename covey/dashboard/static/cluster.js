@@ -14,7 +14,7 @@ export function render(data) {
     h(".map", count > data.nodes.size / 2 && data.racks.map(rackMap)),
     h(
       ".toolbar",
-      search("Find a node, rack, model or state"),
+      search("Find a node, rack, GPU, job or user"),
       rack != null && h("a.button", { href: here({ rack: null, page: null }) }, `${rack || "No rack"} ×`),
       pager(data.nodes) ?? h(".legend", h("i.used", "held"), h("i.free", "free"), h("i.withheld", "withheld")),
     ),
@@ -23,24 +23,25 @@ export function render(data) {
     ),
     !racks.size && empty("No node matches", "Try another search."),
   );
-  return h(".stack", totals(data.totals, count), h(".split", count ? nodes : noNodes(), queue(data)));
+  return h(".stack", totals(data.totals, count), h(".split", count ? nodes : noNodes(), h(".stack", queue(data), latest(data))));
 }
 
-function totals({ nodes, jobs, gpus, gpus_used, gpus_withheld, gpu_load, cpus, cpus_used }, count) {
+function totals({ nodes, jobs, gpus, gpus_lost, gpus_used, gpus_withheld, gpu_load, cpus, cpus_used }, count) {
   const stat = (label, value, rest, below, href) =>
-    h("a.stat", { href }, h("label", label), h("p", h("b", value), rest), below);
-  const listed = (counts) =>
-    Object.entries(counts).filter(([, n]) => n).map(([word, n]) => `${number(n)} ${word}`).join(" · ");
+    h(".stat", h("a", { href }, h("label", label), h("p", h("b", value), rest)), below);
+  const counted = (counts, link) =>
+    h("small", Object.entries(counts).map(([word, n]) => n > 0 && h("a", { href: link(word) }, `${number(n)} ${word}`)));
+  const inState = (state) => to("jobs", { state }), searched = (q) => to("cluster", { q });
   const { ready = 0, ...unwell } = nodes, { running = 0, waiting = 0, ...ended } = jobs;
   return h(
     ".stats",
-    gpus > 0 && stat("GPUs held", number(gpus_used), `of ${number(gpus)}`, meter(gpus_used / gpus)),
+    gpus + gpus_lost > 0 && stat("GPUs held", number(gpus_used), `of ${number(gpus)}`, [meter(gpus_used / gpus),
+      counted({ withheld: gpus_withheld, "more on lost nodes": gpus_lost }, (word) => searched(word === "withheld" ? word : "lost"))]),
     gpu_load != null && stat("GPU load", percent(gpu_load), "measured", meter(gpu_load)),
     stat("CPUs held", number(cpus_used), `of ${number(cpus)}`, meter(cpus_used / cpus)),
-    stat("Nodes ready", number(ready), `of ${number(count)}`,
-      h("small", listed({ ...unwell, [`GPU${gpus_withheld > 1 ? "s" : ""} withheld`]: gpus_withheld }))),
-    stat("Running", number(running), running === 1 ? "job" : "jobs", h("small", listed(ended)), to("jobs", { state: "running" })),
-    stat("Waiting", number(waiting), waiting === 1 ? "job" : "jobs", null, to("jobs", { state: "waiting" })),
+    stat("Nodes ready", number(ready), `of ${number(count)}`, counted(unwell, searched)),
+    stat("Running", number(running), running === 1 ? "job" : "jobs", counted(ended, inState), inState("running")),
+    stat("Waiting", number(waiting), waiting === 1 ? "job" : "jobs", null, inState("waiting")),
   );
 }
 
@@ -66,8 +67,9 @@ function card(node, data) {
     );
   return h(
     `article.node.${node.state}`,
-    h(".title", h("a", { href: to("timeline", { q: node.name }) }, node.name), h("small", models), badge(node.state)),
-    node.devices.length > 0 && h(".devices", node.devices.map((device) => tile(device, node, data))),
+    h(".title", h("a", { href: to("timeline", { node: node.name }) }, node.name), h("small", { title: models }, models), badge(node.state)),
+    node.devices.length > 0 && h(".devices", node.devices.map((device, at) => tile(device, node, data, node.found.includes(at)))),
+    onCores(node),
     h(
       ".gauges",
       gauge("CPU held", capacity.cpus_used, capacity.cpus, usage?.cpus ?? 0, number),
@@ -77,7 +79,13 @@ function card(node, data) {
   );
 }
 
-function tile(device, node, { names, now }) {
+function onCores({ name, on_cores: { items, total } }) {
+  const holder = ({ job, allocation, name, user }) => h("li", job ? jobLink(job, name) : h("b", allocation), h("small", user));
+  return total > 0 && h("ol.on-cores", items.map(holder),
+    total > items.length && h("li", h("a", { href: to("timeline", { node: name }) }, `and ${number(total - items.length)} more`)));
+}
+
+function tile(device, node, { names, now }, found) {
   const measured = node.usage?.devices?.find(({ type, id }) => type === device.type && id === device.id);
   const about = [
     [device.type, device.id, device.model, device.memory && memory(device.memory)].filter(Boolean).join(" "),
@@ -91,16 +99,17 @@ function tile(device, node, { names, now }) {
       title: `${job ?? allocation} ${names[job] ?? ""}${user ? ` (${user})` : ""}, for ${duration(now - Date.parse(since) / 1000)}\n${about}`,
       "--tone": `var(--${tone(job ?? allocation)})`,
       "--part": share,
-    }, h("b", job ?? allocation), share === 1 && h("small", names[job]));
+    }, h("span", h("b", job ?? allocation), " ", names[job]), h("small", share < 1 && h("b", percent(share), " "), user));
   return h(
-    `.device.${device.state}`,
+    `.device.${device.state}${found ? ".found" : ""}`,
     { title: about },
-    device.holders.length ? device.holders.map(share) : h("small", `${device.type} ${device.id}`),
+    h("span.number", device.type === "gpu" ? device.id : `${device.type} ${device.id}`),
+    h(".holders", device.holders.length ? device.holders.map(share) : h("small", device.state)),
     measured?.load != null && meter(measured.load),
   );
 }
 
-function queue({ queue, now, totals }) {
+function queue({ queue, now }) {
   const row = (one) =>
     h(
       "li",
@@ -109,9 +118,14 @@ function queue({ queue, now, totals }) {
       h("small", [one.user, one.priority && `priority ${one.priority}`].filter(Boolean).join(" · "),
         one.reason?.code === "no_fit" && badge("failed", "fits no node")),
     );
-  const idle = Object.keys(totals.jobs).length
-    ? empty("Nothing waits", "Every job has what it asked for.")
-    : empty("No jobs yet", "Run one, and it appears here:", "covey run -- hostname");
+  const idle = h("p.padded.quiet", "Nothing waits.");
   return panel("Queue", pager(queue, "queue") ?? h("small", plural(queue.total, "job")),
     queue.total ? h("ol.queue", queue.items.map(row)) : idle);
+}
+
+// A short job is never seen on a node or in the queue.
+function latest({ latest }) {
+  const row = ({ job, name, state }) => h("li", h(".title", jobLink(job, name), badge(state)));
+  return panel("Latest jobs", h("a.quiet", { href: to("jobs") }, "All"),
+    latest.length ? h("ol.latest", latest.map(row)) : empty("No jobs yet", "Run one, and it appears here:", "covey run -- hostname"));
 }

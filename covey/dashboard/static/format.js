@@ -1,11 +1,17 @@
 // Numbers, times and commands as people read them.
 
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
-export const percent = (ratio) => `${Math.round(ratio * 100)}%`;
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const seconds = (time) => (typeof time === "string" ? Date.parse(time) / 1000 : time);
 export const iso = (time) => new Date(time * 1000).toISOString();
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
+
+// Only all is 100%, and only nothing is 0%.
+export function percent(ratio) {
+  const rounded = Math.round(ratio * 100), noise = 1e-9;
+  if (rounded === 0 && ratio > noise) return "<1%";
+  return `${rounded === 100 && ratio < 1 - noise ? 99 : rounded}%`;
+}
 
 export function memory(mebibytes) {
   if (typeof mebibytes === "string") return mebibytes;

@@ -18,12 +18,13 @@ export const here = (changes) => to(route().path, { ...route().parameters, ...ch
 
 // Like following a link, but dragging and typing do not fill the browser's history.
 export function adjust(changes) {
-  history.replaceState(null, "", here(changes));
+  history.replaceState(history.state, "", here(changes));
   dispatchEvent(new Event("hashchange"));
 }
 
 export async function fetchJson(path, parameters = {}) {
   const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`);
   const isJson = response.headers.get("Content-Type")?.includes("json");
-  return isJson ? response.json() : { error: await response.text() };
+  const data = isJson ? await response.json() : { error: await response.text() };
+  return response.status === 404 ? { ...data, absent: true } : data;
 }
