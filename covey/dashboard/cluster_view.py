@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from covey.dashboard.job_views import why
 from covey.dashboard.parameters import Parameters, paged
 from covey.replay.past import Past
 from covey_schemas.allocations import CapacityView, DeviceView, Ledger
@@ -155,7 +154,7 @@ def _fullness(devices: list[DeviceView], capacity: CapacityView) -> float:
 
 def _queued(past: Past, entry: QueueEntry, now: float) -> dict[str, Any]:
     view = past.view(entry.name) if entry.is_job else None
-    explained = why(past, view or entry.name, now)
+    reason = past.reason(entry, now) if view is None or view.phase == "queued" else None
     return {
         "id": entry.name,
         "is_job": entry.is_job,
@@ -164,5 +163,5 @@ def _queued(past: Past, entry: QueueEntry, now: float) -> dict[str, Any]:
         "phase": view.phase if view else "queued",
         "priority": entry.priority,
         "since": entry.since.timestamp(),
-        "reason": explained.reason if explained else view and view.reason,
+        "reason": reason or (view and view.reason),
     }

@@ -110,13 +110,13 @@ class _Site:
     def _span(self) -> tuple[float, float]:
         """The times between which the slider moves."""
         history = self._history
-        last = history.past.time.timestamp() if history.past.time else 0
+        last = history.newest.time.timestamp() if history.newest.time else 0
         end = max(time.time(), last) if self._live else last
         cut = history.archive.cut
         return cut.timestamp() if cut else history.began or end, end
 
     async def _at(
-        self, asked: Parameters, read: Callable[[Past, float], dict[str, Any]]
+        self, asked: Parameters, read: Callable[[Past, float], dict[str, Any]], alone: bool = False
     ) -> dict[str, Any]:
         """What `read` makes of the moment that was asked for, with its offset and time."""
         until = asked.until
@@ -130,7 +130,7 @@ class _Site:
             stamp = {"offset": past.offset, "now": now, "whole": past.exact_from() is None}
             return stamp | read(past, now)
 
-        return await self._history.look(until, stamped)
+        return await self._history.look(until, stamped, alone)
 
     async def stream(self, request: web.Request) -> web.StreamResponse:
         """Server-sent events: one when the log grows, and a beat for what is not in the log."""
@@ -140,11 +140,12 @@ class _Site:
         with suppress(ConnectionError):
             while request.method == "GET":
                 history, live = self._history, self._live
-                if history.past.offset != sent or time.monotonic() - told > _BEAT_SECONDS:
-                    sent, told = history.past.offset, time.monotonic()
+                if history.newest.offset != sent or time.monotonic() - told > _BEAT_SECONDS:
+                    sent, told = history.newest.offset, time.monotonic()
                     start, end = self._span()
                     head = {"offset": sent, "start": start, "end": end, "file": history.name}
                     head["answers"] = live is None or live.answers
+                    head["indexing"] = str(history.indexing or "")
                     await response.write(b"data: %s\n\n" % msgspec.json.encode(head))
                     if live:
                         await live.usage()
@@ -158,9 +159,10 @@ class _Site:
     async def cluster(self, request: web.Request) -> web.Response:
         asked = _asked(request)
         usage = await self._live.usage() if self._live and not asked.at else {}
-        return _json(
-            await self._at(asked, lambda past, now: cluster_view.cluster(past, asked, usage, now))
+        view = await self._at(
+            asked, lambda past, now: cluster_view.cluster(past, asked, usage, now), alone=True
         )
+        return _json(view)
 
     async def timeline(self, request: web.Request) -> web.Response:
         asked, history = _asked(request), self._history

@@ -30,7 +30,8 @@ class Bar(Struct, omit_defaults=True, gc=False):
     user: str | None
     attempt: int | None
     outcome: str | None
-    share: float = 1
+    share: float | None = None
+    """Of the device, unless it has all of it."""
     count: int = 1
     crowded: bool = False
     """It stands for the rows that are left out."""
@@ -61,7 +62,7 @@ def stacked(held: Iterable[tuple[Span, float]]) -> Iterator[tuple[Span, Bar]]:
         bands = _take(free, max(1, int(share * ROW + 1e-6)))
         heapq.heappush(taken, (span.end or math.inf, bands))
         about = span.holder, span.name, span.user, span.attempt, span.outcome
-        yield span, Bar(span.start, span.end, bands, *about, share)
+        yield span, Bar(span.start, span.end, bands, *about, share if share < 1 else None)
 
 
 def _take(free: list[Band], height: int) -> tuple[Band, ...]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct, structs
 
+from covey_schemas import lenient
 from covey_schemas.allocations import Ledger
 from covey_schemas.base import JOB_DRIVER
 from covey_schemas.envelopes import Fact, Message
@@ -18,6 +20,8 @@ from covey_services.kernel.inbox import Pending
 from covey_services.kernel.integrity import Damage, Integrity
 from covey_services.read_models import ReadModel
 from covey_services.snapshot import Restorer, Snapshot
+
+Driver = TypeVar("Driver", Raw, Snapshot)
 
 Until = int | datetime
 """An offset or a time."""
@@ -41,10 +45,10 @@ class Moment(Struct, frozen=True):
     ports: PortsView
 
 
-class _Saved(Struct):
+class _Saved(Struct, Generic[Driver]):
     """The job driver's snapshot, and the other services' states. They share its inbox."""
 
-    driver: Raw
+    driver: Driver
     states: dict[str, Raw]
     time: datetime | None
     count: int
@@ -84,10 +88,11 @@ class Past(ReadModel):
 
     def resume(self, checkpoint: bytes) -> None:
         """Take the state that `save` gave, in place of all the messages before it."""
-        saved = msgspec.json.decode(checkpoint, type=_Saved)
-        driver = snapshot.read(saved.driver)
+        saved = msgspec.json.decode(checkpoint, type=_Saved[Snapshot])
+        driver = saved.driver
         others = (structs.replace(driver, service=n, state=s) for n, s in saved.states.items())
-        Restorer(self.fold, [driver, *others]).reach(driver.offset)
+        with lenient.accepted():
+            Restorer(self.fold, [driver, *others]).reach(driver.offset)
         self.offset, self.time = driver.offset, saved.time
         self.count, self.first = saved.count, saved.first
 

@@ -10,7 +10,7 @@ from typing import cast
 from msgspec import Struct, structs
 
 from covey_schemas.allocations import ExplainWait, Explanation, Ledger, ListDevices
-from covey_schemas.base import SERVICES
+from covey_schemas.base import SERVICES, Reason
 from covey_schemas.jobs import JobState, JobView, RerunJob, SubmitJob
 from covey_schemas.nodes import ListNodes, NodeJoined, NodeView
 from covey_schemas.ports import ListPorts, PortsView
@@ -19,6 +19,7 @@ from covey_schemas.resources import Slot
 from covey_schemas.usage import GetUsage, UsageReport
 from covey_services.cores import build
 from covey_services.device_scheduler.core import DeviceScheduler
+from covey_services.device_scheduler.explaining import why
 from covey_services.device_scheduler.queue import order
 from covey_services.device_scheduler.state import Allocation
 from covey_services.job_driver import endings, views
@@ -151,6 +152,14 @@ class ReadModel:
     def explain(self, query: ExplainWait, now: float) -> Explanation:
         """Raises Rejected unless the scheduler knows the job or the allocation."""
         return self._scheduler.explain(query, now + self.fold.clock.skew)
+
+    def reason(self, entry: QueueEntry, now: float) -> Reason | None:
+        """That of `explain`, at a fraction of its cost. None unless the scheduler has it wait."""
+        scheduler, name = self._scheduler, entry.name
+        found = scheduler.of_job(name) if entry.is_job else scheduler.state.allocations.get(name)
+        if found is None:
+            return None
+        return why.reason_alone(scheduler.judged(now + self.fold.clock.skew), found, scheduler)
 
     def devices(self) -> Ledger:
         return self._scheduler.ledger(ListDevices())

@@ -26,6 +26,11 @@ PAINTED = """([canvas, name]) => {
       found.push([((at / 4) % width) / width, Math.floor(at / 4 / width)]);
   return found;
 }"""
+WITH_FIVE_TABS = """() => {
+  while (tabs.children.length < 5) tabs.append(tabs.children[1].cloneNode(true));
+  return [...document.querySelectorAll(".brand, #tabs a, #status")].map((one) =>
+    ({ ...one.getBoundingClientRect().toJSON(), cut: one.scrollWidth > one.clientWidth }));
+}"""
 CUT = "all => all.filter(one => one.scrollWidth > one.clientWidth).map(one => one.textContent)"
 
 
@@ -40,8 +45,9 @@ def served(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page():
+def page(served):
     with browser_page(timezone_id="Asia/Tokyo") as page:
+        page.goto(served.link)
         yield page
 
 
@@ -49,9 +55,10 @@ def page():
 def visit(served, page):
     def visit(address, size=WIDE):
         page.set_viewport_size(size)
-        page.goto("about:blank")
-        page.goto(f"{served.link}#/{address}")
-        expect(page.locator("main > *").last).to_be_visible()
+        page.goto(f"http://127.0.0.1:{served.port}/#/nowhere")
+        expect(page.locator("main")).to_contain_text("no view called nowhere")
+        page.evaluate("address => (location.hash = address)", f"/{address}")
+        expect(page.locator("main")).not_to_contain_text("nowhere")
 
     return visit
 
@@ -105,7 +112,7 @@ def test_preemptions_and_resizes_have_signs_of_their_own(visit, page):
 
 def test_a_crowded_row_opens_down_to_its_last_slot(visit, page):
     visit("timeline")
-    for row, hidden, shown in ((4, 295, "1–100"), (100, 199, "101–200"), (100, 99, "201–299")):
+    for row, hidden, shown in ((4, 295, 100), (100, 199, 200), (100, 99, 299)):
         expect(point_at(page, LONG_NAME, 0.5, row + 0.5)).to_contain_text(f"{hidden} slots")
         page.mouse.down()
         page.mouse.up()
@@ -128,9 +135,8 @@ def test_no_label_is_cut_and_no_tab_hides_another(visit, page, size):
     assert page.locator(".tracks h3, .tracks li, html").evaluate_all(CUT) == []
     visit("cluster", size)
     assert page.locator(".stat, .stat small, .share small, html").evaluate_all(CUT) == []
-    page.evaluate("while (tabs.children.length < 5) tabs.append(tabs.children[1].cloneNode(true))")
-    boxes = [one.bounding_box() for one in page.locator("#tabs a, #status, .brand").all()]
-    assert page.locator("#tabs a").evaluate_all(CUT) == []
+    boxes = page.evaluate(WITH_FIVE_TABS)
+    assert len(boxes) >= 7 and not any(one["cut"] for one in boxes)
     for at, one in enumerate(boxes):
         for other in boxes[:at]:
             beside = one["x"] >= other["x"] + other["width"]
@@ -217,10 +223,3 @@ def test_a_page_outlives_its_dashboard(served, page):
     page.request.get(second.link)
     expect(page.locator("#status")).to_have_text("lab.jsonl")
     expect(page.locator("#outage")).to_be_hidden()
-
-
-def test_the_job_that_an_empty_cluster_suggests_appears(fresh, page):
-    fresh.start_node("a", "--cpus", 1)
-    page.goto(Served(fresh).link)
-    fresh.covey(*page.locator(".empty code").inner_text().split()[1:])
-    expect(page.locator(".latest li")).to_contain_text("succeeded")

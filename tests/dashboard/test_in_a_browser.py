@@ -16,7 +16,11 @@ def test_a_job_appears_live_as_text_and_the_slider_goes_back_before_it(fresh):
         assert served.token not in page.url
         fresh.start_node("a", "--cpus", 1)
         page.get_by_role("link", name="jobs", exact=True).click()
-        expect(page.locator("main")).to_contain_text("covey run")
+        expect(page.locator("main")).to_contain_text("covey run -n 2")
+        page.go_back()
+        fresh.covey(*page.get_by_text("covey run -- ").inner_text().split()[1:])
+        expect(page.locator(".latest li")).to_contain_text("succeeded")
+        page.go_forward()
         fresh.covey("submit", "--name", MARKUP, "--", "sh", "-c", f"echo '{MARKUP}'; sleep 600")
         expect(page.locator("tbody")).to_contain_text("running")
         page.locator("#slider").fill("1")

@@ -1,9 +1,12 @@
+import asyncio
+
 import pytest
 
 from covey.dashboard.archive import Archive
 from covey.dashboard.history import History
 from covey.replay import export, sources
 from covey.replay.past import Past
+from covey_schemas.allocations import ExplainWait
 from covey_schemas.errors import UsageError
 
 
@@ -42,3 +45,24 @@ def test_past_its_budget_the_archive_keeps_only_the_latest(lab):
     assert archive.visit(10**6).moment() == replayed(lab.file, None)
     with pytest.raises(UsageError, match="covey replay --at"):
         archive.visit(100)
+
+
+def test_until_an_export_is_indexed_it_gives_its_end_and_refuses_the_rest(lab):
+    def look(until, **options):
+        return asyncio.run(history.look(until, Past.moment, **options))
+
+    (history := History()).preview(lab.file, lambda *_: None, print)
+    assert look(None, alone=True) == replayed(lab.file, None)
+    for until, alone in ((None, False), (400, True)):
+        with pytest.raises(UsageError, match="still being indexed: 0% is done"):
+            look(until, alone=alone)
+    history.index(lab.file)
+    assert (look(None), look(400)) == (replayed(lab.file, None), replayed(lab.file, 400))
+
+
+def test_the_queue_gives_the_reasons_that_why_gives(lab):
+    sources.from_file(past := Past(), lab.file, lambda *_: None, print)
+    queue = past.queue(now := past.time.timestamp())
+    told = [past.explain(ExplainWait(entry.name), now).reason for entry in queue]
+    assert [past.reason(entry, now) for entry in queue] == told
+    assert {reason.code for reason in told} >= {"busy", "no_fit"}

@@ -52,7 +52,7 @@ async function show({ path, parameters }) {
   shown = path;
   const content = data.error ? ((data.absent && view.missing) || trouble)(data) : view.render(data, head);
   const partial = "The log's start is gone, so this moment lacks what was older.";
-  morph(main, [h(".notice", data.whole === false && partial), content]);
+  morph(main, [h(".notice", data.whole === false && partial, !data.error && head.indexing), content]);
   scrubber.mark(data);
   if (!data.error) view.after?.(data, head);
   const box = main.querySelector(".search"), moved = arrive();
@@ -61,7 +61,7 @@ async function show({ path, parameters }) {
 
 function trouble({ error }) {
   const box = empty("Nothing to show", sentence(error)), { path, parameters } = route();
-  const plain = Object.keys(parameters).length ? path : "cluster";
+  const plain = Object.keys(parameters).length && !head.indexing ? path : "cluster";
   box.append(h("a.button", { href: `#/${plain}` }, plain === path ? "Show this view as it is now" : "Show the cluster"));
   return box;
 }
@@ -83,7 +83,7 @@ function frame() {
 }
 
 function hear(news) {
-  const first = !head || outage;
+  const first = !head || outage || news.indexing !== head.indexing;
   [head, outage] = [news, null];
   frame();
   if (first || (!head.file && (!route().parameters.at || shown === "timeline"))) refresh();

@@ -104,7 +104,7 @@ function tile(device, node, { names, now }, found) {
     `.device.${device.state}${found ? ".found" : ""}`,
     { title: about },
     h("span.number", device.type === "gpu" ? device.id : `${device.type} ${device.id}`),
-    h(".holders", device.holders.length ? device.holders.map(share) : h("small", device.state)),
+    h(".holders", device.holders.length ? device.holders.map(share) : h("small", node.state === "lost" ? "lost" : device.state)),
     measured?.load != null && meter(measured.load),
   );
 }

@@ -33,7 +33,7 @@ export function place(latest) {
   if (at) part("latest").href = here({ at: null });
   else part("latest").removeAttribute("href");
   draw();
-  if (sampled !== head.offset && performance.now() - fetched > REFETCH_MS) {
+  if (!head.indexing && sampled !== head.offset && performance.now() - fetched > REFETCH_MS) {
     [sampled, fetched] = [head.offset, performance.now()];
     fetchJson("activity").then((found) => found.error || ((samples = found), draw()), () => {});
   }

@@ -38,6 +38,18 @@ def explain(board: Board, allocation: Allocation, history: AllocationHistory) ->
     return found
 
 
+def reason_alone(board: Board, waiter: Allocation, history: AllocationHistory) -> Reason | None:
+    """The `reason` of `explain`, without the parts that look at every node."""
+    name = waiter.request.allocation
+    if waiter.slots is not None:
+        return None
+    subqueue = board.queue.subqueues[entry(waiter, history.shapes[name])[0]]
+    if subqueue.verdict == Code.NO_FIT or board.standing.beyond(subqueue.user, subqueue.need):
+        return _explain(board, waiter, history).reason
+    walk, own, _ = _walk_to(board, name, subqueue)
+    return reasons.of_turn(walk, own, history.title)
+
+
 def _explain(board: Board, allocation: Allocation, history: AllocationHistory) -> Explanation:
     name, fleet = allocation.request.allocation, board.placer.fleet
     shape = history.shapes[name]
@@ -74,7 +86,8 @@ def _size(board: Board, gang: Grant) -> str:
     return f"{has}, and grows when there is room that is not held for a waiting job."
 
 
-def _queued(board: Board, name: str, subqueue: Subqueue, history: AllocationHistory) -> Explanation:
+def _walk_to(board: Board, name: str, subqueue: Subqueue) -> tuple[Walk, Turn, list[Turn]]:
+    """A walk that has come to a waiter's turn, that turn, and those ahead of it."""
     ahead = []
     for own in order.everyone(board):
         if own.waiter.allocation == name:
@@ -85,6 +98,11 @@ def _queued(board: Board, name: str, subqueue: Subqueue, history: AllocationHist
         walk.pass_over(turn, walk.excess(turn))
         if turn.subqueue is subqueue:
             break
+    return walk, own, ahead
+
+
+def _queued(board: Board, name: str, subqueue: Subqueue, history: AllocationHistory) -> Explanation:
+    walk, own, ahead = _walk_to(board, name, subqueue)
     excess, fleet, known = walk.excess(own), board.placer.fleet, history.state.allocations
     if excess:
         groups, holders = [], _under(excess, board)

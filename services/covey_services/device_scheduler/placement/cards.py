@@ -1,6 +1,7 @@
 """What a GPU is to its users: the size that it is sold as, and whether it is a MIG instance."""
 
 import re
+from functools import lru_cache
 
 from covey_schemas.nodes import Device
 from covey_schemas.units import mebibytes
@@ -19,8 +20,12 @@ _NAMED = re.compile(r"(?<![0-9])([0-9]{1,4}) ?gb\b", re.IGNORECASE)
 
 def nominal_memory(device: Device) -> int:
     """In MiB, the size by which it is known: 80 GiB for a card that reports 81,559 MiB."""
-    reported = mebibytes(device.memory or 0)
-    named = [(_LEAST_OF_NAMED, int(size)) for size in _NAMED.findall(device.model or "")]
+    return _nominal(device.model or "", mebibytes(device.memory or 0))
+
+
+@lru_cache(maxsize=256)
+def _nominal(model: str, reported: int) -> int:
+    named = [(_LEAST_OF_NAMED, int(size)) for size in _NAMED.findall(model)]
     sold = [(least, size) for least, sizes in _SOLD.items() for size in sizes]
     fitting = (
         size * _GIB for least, size in named + sold if least * size <= reported / _GIB <= size
