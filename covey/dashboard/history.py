@@ -83,7 +83,8 @@ class History:
 
     def index(self, path: Path) -> None:
         """Read the export again after `preview`, for all that needs more than its end."""
-        assert (indexing := self.indexing) is not None
+        indexing = self.indexing
+        assert indexing is not None
         try:
             self._read(path, indexing.advance, lambda said_already: None)
             self.indexing = None

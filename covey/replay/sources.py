@@ -29,6 +29,9 @@ def without_collector() -> Iterator[None]:
     gc.disable()
     try:
         yield
+        # This makes the state old, so that the collector's next pass does not walk all of it.
+        gc.freeze()
+        gc.unfreeze()
     finally:
         if enabled:
             gc.enable()
@@ -48,9 +51,6 @@ def reading(path: Path, progress: Progress) -> Iterator[Iterator[bytes]]:
                         progress(file.tell(), size)
 
             yield itertools.chain.from_iterable(batches())
-            # This makes the state old, so that the collector's next pass does not walk all of it.
-            gc.freeze()
-            gc.unfreeze()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
 

@@ -1,5 +1,6 @@
 """The cluster page, the timeline and the frame around them, in one browser."""
 
+import json
 import re
 
 import pytest
@@ -223,3 +224,19 @@ def test_a_page_outlives_its_dashboard(served, page):
     page.request.get(second.link)
     expect(page.locator("#status")).to_have_text("lab.jsonl")
     expect(page.locator("#outage")).to_be_hidden()
+
+
+def test_a_page_says_that_an_export_is_being_indexed_until_it_is(served, page, tmp_path):
+    (file := tmp_path / "large.jsonl").write_bytes(served.file.read_bytes() + b" " * (17 << 20))
+    early = {"offset": 0, "start": 0, "end": START, "file": file.name, "indexing": "1% is done"}
+    # The real indexing is over too soon to be seen. The page reconnects once it has its icon.
+    held_back = {"content_type": "text/event-stream", "body": f"data: {json.dumps(early)}\n\n"}
+    page.route("**/api/stream", lambda route: route.fulfill(**held_back), times=1)
+    page.route("**/icon.svg", lambda route: None)
+    page.goto(Served(served.nowhere, file).link, wait_until="commit")
+    expect(page.locator(".notice")).to_have_text("1% is done")
+    expect(page.locator(".device")).to_have_count(14)
+    page.unroute("**/icon.svg")
+    expect(page.locator(".notice")).to_be_hidden()
+    page.get_by_role("link", name="timeline", exact=True).click()
+    expect(lanes(page, "gpu-1")).to_be_visible()
