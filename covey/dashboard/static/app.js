@@ -47,12 +47,15 @@ async function load(view, { path, parameters }) {
 async function show({ path, parameters }) {
   const view = /^jobs\/[\w-]+$/.test(path) ? job : VIEWS.get(path), entry = history.state?.entry;
   const data = await load(view, { path, parameters });
-  if (route().path !== path || history.state?.entry !== entry || outage) return;
+  const overtaken = route().path !== path || history.state?.entry !== entry;
+  due ||= overtaken;
+  if (overtaken || outage) return;
   if (shown !== path) main.replaceChildren(), scrollTo(0, 0);
   shown = path;
   const content = data.error ? ((data.absent && view.missing) || trouble)(data) : view.render(data, head);
   const partial = "The log's start is gone, so this moment lacks what was older.";
-  morph(main, [h(".notice", data.whole === false && partial, !data.error && head.indexing), content]);
+  const notices = [data.whole === false && partial, !data.error && head.indexing];
+  morph(main, [h(".notice", notices.filter(Boolean).join(" ")), content]);
   scrubber.mark(data);
   if (!data.error) view.after?.(data, head);
   const box = main.querySelector(".search"), moved = arrive();
