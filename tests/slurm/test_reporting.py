@@ -138,7 +138,7 @@ def test_squeues_formats(capsys):
 
 def test_saccts_formats_keep_a_name_on_its_row_and_in_its_field(capsys):
     row = job_row(ended("time_limit", 124, name="a|b\n\x1b[2J"))
-    columns = accounting().by_name("jobid%-7,JOBNAME%5,stat,ExitCode,MaxRSS%3".split(","))
+    columns = accounting().by_name(["jobid%-7", "JOBNAME%5", "stat", "ExitCode", "MaxRSS%3"])
     for options in ("", "-nP", "-np"):
         formats.print_table(columns, [row, row.batch_step()], given(options, sacct.OPTIONS))
     assert capsys.readouterr().out.splitlines()[:7] == [

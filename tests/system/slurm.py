@@ -30,6 +30,7 @@ SlurmdPidFile=/run/slurmd-%n.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+EnforcePartLimits=ALL
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=100
@@ -74,8 +75,8 @@ mkdir /run/{munge,mysqld,state,gpu1,gpu2}
 for gpu in /run/gpu{1,2}/nvidia{0,1}; do mknod $gpu c 1 3; done
 mungekey --create --keyfile=/run/munge/key
 munged --force --{key-file=/run/munge/key,log-file=/run/munge/log,seed-file=/run/munge/seed}
-mkdir /run/data
-mariadbd --no-defaults --user=root --datadir=/run/data --skip-grant-tables --skip-log-bin &
+mariadb-install-db --no-defaults --user=root --datadir=/run/data --skip-test-db
+mariadbd --no-defaults --user=root --datadir=/run/data --skip-grant-tables &
 until mariadb --no-defaults -e 'select 1'; do sleep 0.2; done
 slurmdbd -D &
 until sacctmgr list cluster; do sleep 0.2; done
