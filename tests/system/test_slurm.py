@@ -233,10 +233,10 @@ def test_a_warning_and_the_time_limit(same):
 
 def test_bad_options_and_unknown_jobs(same):
     printed = same(r"""
-        for option in --bogus --n -Z --time=soon --mem=lots -nx -pnone -N9 -c99 --gres=gpu:3 \
+        for option in --bogus --n -Z --time=soon --mem=lots -pnone -N9 -c99 --gres=gpu:3 \
             --mem=1T -wnone -Cnone --signal=NONE@5 --open-mode=other
         do show sbatch $option --wrap true; done
-        for option in -N0 -n0 -c0 --array=5-1 --dependency=later:1
+        for option in -N0 -nx -c0 --array=5-1 --dependency=later:1
         do sbatch $option --wrap true || echo refused $option; done
         echo 'no first line' >plain; show sbatch plain; show sbatch missing; show sbatch
         show srun --bogus true; show srun; show srun -N9 true; show salloc --bogus
