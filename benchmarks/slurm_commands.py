@@ -17,13 +17,13 @@ from throwaway import COVEY, cluster, covey_command
 import covey
 from covey.client.finding import LIVE, for_each
 
-TURNS, LONG_TURNS, WAITING = 30, 5, 10_000
+TURNS, LONG_TURNS, WAITING = 20, 5, 10_000
 
 
 def run(command: list[str]) -> tuple[float, float, int]:
     """Its seconds, its seconds of CPU, and how many lines it printed."""
     began, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    printed = subprocess.check_output(command, stdin=subprocess.DEVNULL)
+    printed = subprocess.check_output(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
     seconds, after = time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return seconds, cpu, printed.count(b"\n")
