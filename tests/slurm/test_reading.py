@@ -168,6 +168,7 @@ def test_output_patterns():
         ("--exclusive", ([1], 8, None, 0)),
         ("--exclusive -N2 --gres=gpu --mem=0", ([1, 1], 16, 16384, 4)),
         ("--mem=1G --mem-per-cpu=10", ([1], 1, 10, 0)),
+        ("--ntasks-per-node=2", ([2], 2, None, 0)),
     ],
 )
 def test_gpus_and_memory_count_by_node(line, share):

@@ -1,7 +1,7 @@
 // The pieces that several views are made of.
 
 import { h } from "./dom.js";
-import { number, plural, tone } from "./format.js";
+import { number, tone } from "./format.js";
 import { here, route, to } from "./route.js";
 
 export const badge = (state, text = state) => h(`span.badge.${state}`, text);
@@ -34,9 +34,4 @@ export function pager({ page, size, total }, parameter = "page") {
     step("‹", "Previous page", page - 1, page > 0),
     step("›", "Next page", page + 1, last < total),
   );
-}
-
-export function size({ replicas, resources, array }) {
-  const each = resources.gpus ? plural(resources.gpus, "GPU") : plural(resources.cpus, "CPU");
-  return array ? plural(array.total, "task") : `${replicas > 1 ? `${replicas} × ` : ""}${each}`;
 }

@@ -84,6 +84,7 @@ class Attendant:
                 await group.until(lambda exits: any(map(is_fatal, exits.values())))
         except TimeoutError:
             say(f"First task exited {self._wait}s ago")
+            await group.signal(int(signal.SIGKILL))
         self._stop.set()
 
 

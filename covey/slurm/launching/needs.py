@@ -55,7 +55,7 @@ class Needs:
 
     def node_counts(self, at_least: int, at_most: int) -> range:
         """The numbers of nodes to try. `at_least` is for when none is asked for."""
-        least = math.ceil(self.tasks / self.tasks_per_node) if self.tasks_per_node else 1
+        least = math.ceil((self.tasks or 1) / self.tasks_per_node) if self.tasks_per_node else 1
         counts = self.nodes or range(least := max(least, at_least), least + 1)
         if not self.nodes and not self.tasks_per_node:
             counts = range(least, max(least, min(self.tasks or self.gpus, at_most)) + 1)

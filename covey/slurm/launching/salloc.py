@@ -21,8 +21,9 @@ def main(arguments: list[str]) -> int:
     if "help" in given:
         print(table.usage("salloc [OPTIONS] [COMMAND [ARGUMENT...]]", table.SALLOC))
         return 0
-    remarks, name = table.judge(given), os.path.basename(words[0]) if words else "interactive"
-    request = Request(given, Record("salloc", {}, words), name)
+    remarks = table.judge(given)
+    # By this name Lightning knows that it must start its processes itself.
+    request = Request(given, Record("salloc", {}, words), "interactive")
     tell = (lambda _: None) if "quiet" in given else say
 
     async def body(cluster: AsyncCluster) -> int:

@@ -214,7 +214,6 @@ class Launch:
         for number, task in enumerate(layout.tasks):
             on_host.setdefault(task.host, []).append(str(number))
         places = {at: place for place, at in enumerate(sorted(on_host))}
-        gpus = {at: ",".join(self._gpus_of(layout, at)) for at in on_host}
         return [
             {"SLURMD_NODENAME": self._hosts[task.host].name}
             | variables.prefixed(
@@ -222,12 +221,11 @@ class Launch:
                 LOCALID=task.local,
                 NODEID=places[task.host],
                 GTIDS=",".join(on_host[task.host]),
-                STEP_GPUS=gpus[task.host],
+                STEP_GPUS=",".join(self._gpus_of(task.host, task.gpus)),
             )
             for number, task in enumerate(layout.tasks)
         ]
 
-    def _gpus_of(self, layout: Layout, host: int) -> list[str]:
-        seen = [task.gpus for task in layout.tasks if task.host == host]
+    def _gpus_of(self, host: int, seen: list[int] | None) -> list[str]:
         held = enumerate(self._gpus[self._hosts[host].node])
-        return [gpu for at, gpu in held if any(one is None or at in one for one in seen)]
+        return [gpu for at, gpu in held if seen is None or at in seen]

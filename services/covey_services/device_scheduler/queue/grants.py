@@ -13,6 +13,8 @@ from covey_services.device_scheduler.queue.amounts import Amounts, granted
 
 Timeline = list[tuple[float, Free]]
 """What a node has free from each time on. The first time is 0, and the last is infinite."""
+Step = tuple[float, float, int, int]
+_SHAPES_REMEMBERED = 64
 
 
 @dataclass(eq=False, slots=True)
@@ -87,6 +89,7 @@ class Grants:
         self.surplus: dict[str, Grant] = {}
         """The parts that elastic grants could give up."""
         self._timelines: dict[str, Timeline] = {}
+        self._steps: dict[str, dict[object, list[Step]]] = {}
 
     @property
     def may_yield(self) -> bool:
@@ -118,6 +121,13 @@ class Grants:
     def forget(self, node: str) -> None:
         """Note that a node is no more."""
         self._timelines.pop(node, None)
+        self._steps.pop(node, None)
+
+    def steps(self, machine: Machine) -> dict[object, list[Step]]:
+        """Room to remember what was read off a node's latest `timeline`."""
+        if len(known := self._steps[machine.name]) >= _SHAPES_REMEMBERED:
+            known.clear()
+        return known
 
     def timeline(self, machine: Machine) -> Timeline:
         """It is the same object until the node changes. Call `Fleet.now` first."""
@@ -125,6 +135,7 @@ class Grants:
         if known is not None and known[0][1] is machine.free:
             return known
         timeline = self._timelines[machine.name] = [(0, machine.free)]
+        self._steps[machine.name] = {}
         holders = map(self.all.__getitem__, machine.holders)
         parts = (part for one in holders for part in (one.parts() if one.ceded else [one]))
         ending = [one for one in parts if one.end < math.inf]

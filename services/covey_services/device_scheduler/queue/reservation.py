@@ -11,7 +11,7 @@ from covey_services.device_scheduler.placement.placer import admitted, usable
 from covey_services.device_scheduler.placement.shapes import Free, SlotGroup, SlotSize, room
 from covey_services.device_scheduler.queue import amounts
 from covey_services.device_scheduler.queue.board import Board
-from covey_services.device_scheduler.queue.grants import Timeline
+from covey_services.device_scheduler.queue.grants import Step, Timeline
 from covey_services.device_scheduler.queue.order import Tier, Turn
 
 Part = tuple[SlotSize, int]
@@ -105,16 +105,22 @@ def _openings(
     fleet.now()
     horizon = board.now + board.config.hold_after if board.fair else math.inf
     overdue = turn.waiter.since + board.config.hold_after if turn.tier is Tier.OVERDUE else None
+    alike = group.size, group.copies, group.per_node
     for nodes in admitted(group, fleet.ever.fitting(group.size)):
         for name, machine in nodes.machines.items():
             timeline, mine = board.grants.timeline(machine), own.get(name, ())
             if before.everywhere or name in before.nodes or mine:
                 timeline = [(t, _without(before.spare(machine, f), mine)) for t, f in timeline]
+                steps = list(_steps(timeline, group))
+            elif (known := board.grants.steps(machine)).get(alike) is None:
+                steps = known[alike] = list(_steps(timeline, group))
+            else:
+                steps = known[alike]
             certain = group.copies
             if overdue is not None:
                 left = _without(before.spare(machine, board.grants.as_of(machine, overdue)), mine)
                 certain = usable(group, room(left, group.size))
-            for time, lack, had, slots in _steps(timeline, group):
+            for time, lack, had, slots in steps:
                 sure = min(slots, max(0, certain - had))
                 for retaken, count in ((False, sure), (True, slots - sure)):
                     if count:
@@ -122,7 +128,7 @@ def _openings(
                         yield _Opening(*rank, time, count, name)
 
 
-def _steps(timeline: Timeline, group: SlotGroup) -> Iterator[tuple[float, float, int, int]]:
+def _steps(timeline: Timeline, group: SlotGroup) -> Iterator[Step]:
     """Each time at which more slots fit, what they lack now, how many fit before, and the gain."""
     had = 0
     for time, free in timeline:

@@ -107,10 +107,12 @@ class Resizing:
     def _around(self, grant: Grant, kept: list[list[Slot]]) -> list[Slot] | None:
         def of(size: int) -> list[Slot] | None:
             slots = self._completed(grant, kept, sized(grant.shape, size))
-            is_more = size > len(grant.slots) - len(grant.ceded)
+            is_more = size > len(grant.slots)
             return slots if slots and not self.excess(grant, slots, is_more) else None
 
-        return _largest(range(grant.least, grant.most + 1, _step(grant.shape)), of)
+        # One that gives way does not grow in the same breath.
+        most = len(grant.slots) - len(grant.ceded) if grant.ceded else grant.most
+        return _largest(range(grant.least, most + 1, _step(grant.shape)), of)
 
     def excess(self, grant: Grant, slots: list[Slot], promised: bool = False) -> Excess | None:
         """The quota that it would pass with these slots in place of its own."""
