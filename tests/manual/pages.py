@@ -11,6 +11,8 @@ from markdown_it import MarkdownIt
 ROOT = Path(__file__).parents[2]
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+# Their blocks need more than the others' cluster, and have tests of their own.
+LAB, RECIPES = ROOT / "docs/lab.md", ROOT / "docs/recipes.md"
 
 _EXEMPTION = re.compile(r"<!--\s*not run:\s*(\S.*?)\s*-->", re.DOTALL)
 
@@ -24,6 +26,7 @@ class Block:
     language: str
     text: str
     exemption: str | None
+    section: str
 
     def __str__(self):
         return f"{self.page.name}:{self.line}"
@@ -42,11 +45,15 @@ def blocks(*languages, pages=PAGES):
     """The blocks in these languages, or in any."""
     found = []
     for page in pages:
+        section = ""
         for above, token in pairwise(_tokens(page)):
+            if above.type == "heading_open":
+                section = token.content
             if token.type == "fence" and (not languages or token.info in languages):
                 marker = above.type == "html_block" and _EXEMPTION.search(above.content)
                 reason = marker[1] if marker else None
-                found.append(Block(page, token.map[0] + 1, token.info, token.content, reason))
+                line = token.map[0] + 1
+                found.append(Block(page, line, token.info, token.content, reason, section))
     return found
 
 

@@ -6,6 +6,7 @@ import shlex
 import typer
 
 from covey.cli.command import app
+from tests.manual import pages
 
 CLI = typer.main.get_command(app)
 
@@ -41,8 +42,10 @@ def statements(block):
 
 
 def runnable(block):
-    """The statements that neither a marker nor a rule exempts."""
+    """The statements that neither a marker, a rule nor their page's own test exempts."""
     lines = statements(block)
+    if block.page in (pages.LAB, pages.RECIPES):
+        return []
     if block.exemption or reason(BLOCK_RULES, "\n".join(lines)):
         return []
     return [line for line in lines if not reason(STATEMENT_RULES, line)]

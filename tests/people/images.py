@@ -34,6 +34,7 @@ class Images:
             (self.folder / "bin" / name).symlink_to("busybox")
         (self.folder / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
         (self.folder / "etc/group").write_text("root:x:0:\n")
+        (self.folder / "etc/os-release").write_text("NAME=covey-test\n")
         (self.folder / "etc/which").write_text("the image\n")
         self._archive = shutil.make_archive(self.folder, "tar", self.folder)
         env = {"PATH": self.path, "APPTAINER_CONFIGDIR": machine.folder / "apptainer"}
