@@ -53,11 +53,12 @@ class Cook:
 
     @contextmanager
     def serving(self, section):
-        """For a block that ends in `covey forward`. Gives what it printed, of which the URL is last."""
+        """For a block that ends in `covey forward`. Gives the words printed, up to the URL."""
         with self._shell(block(section)) as shell:
             words = []
             while not (words and words[-1].startswith("http://")):
-                assert (line := shell.stdout.readline()), words
+                line = shell.stdout.readline()
+                assert line, words
                 words += line.split()
             yield words
 
@@ -218,8 +219,10 @@ def test_the_container_has_its_own_system_and_the_jobs_folder(cook):
 
 @full
 def test_mpi_makes_one_world(cook):
-    cook.use(build_world("mpich", cook.folder / "world") / "bin")
-    cook.env["MPICH_CC"] = "cc"
+    home = build_world("mpich", cook.folder / "world")
+    cook.use(home / "bin")
+    # conda-forge's `mpicc` expects conda's compiler, which would record where the library is.
+    cook.env |= {"MPICH_CC": "cc", "LD_RUN_PATH": str(home / "lib")}
     assert "4 ranks add up to 6" in cook.follow("MPI")
 
 
