@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+from covey.local.account import is_multi_user
 from covey.local.broker.accounts import Account, definitions
 from covey.local.broker.config import LOOPBACK, environment, read_settings
 from covey.local.broker.download import rabbitmq_prefix
@@ -33,7 +34,7 @@ def update_users(folder: Path, accounts: dict[str, Account]) -> None:
 
 def _evaluate(folder: Path, expressions: str) -> None:
     """Run Erlang in the broker. rabbitmqctl would take seconds, and open a port of its own."""
-    prefix, settings = rabbitmq_prefix(), read_settings(folder)
+    prefix, settings = rabbitmq_prefix(is_multi_user(folder.parent)), read_settings(folder)
     write_private(folder / ".erlang.cookie", settings.cookie)
     address = f"{LOOPBACK}:{settings.ports['distribution']}"
     call = ["-address", address, "-R", "-timeout", str(_CALL_SECONDS), "-e"]
