@@ -33,6 +33,11 @@ def is_multi_user(home: Path) -> bool:
     return os.path.lexists(marker_path(home)) or _foreign_owner(home / "broker") is not None
 
 
+def is_roots_node(home: Path) -> bool:
+    """Whether a node here has joined a cluster of many users."""
+    return os.geteuid() == 0 and any(home.glob("nodes/*/token"))
+
+
 def as_owner(folder: Path) -> AbstractContextManager[None]:
     """Have only the rights of the account that root has given `folder` to, if it has."""
     owner = _foreign_owner(folder)

@@ -162,7 +162,8 @@ def take_turn(home: Path, announce: Announce) -> Iterator[State | None]:
             raise CoveyError(f"{home} is another user's. Set COVEY_HOME to a folder of your own.")
         # A folder that also holds other things keeps its mode; covey's files in it are private.
         if {path.name for path in home.iterdir()} <= home_files.OWN_NAMES:
-            home.chmod(0o711 if account.is_multi_user(home) else 0o700)
+            is_shared = account.is_multi_user(home) or account.is_roots_node(home)
+            home.chmod(0o711 if is_shared else 0o700)
         (home / "logs").mkdir(mode=0o700, exist_ok=True)
         with locked(home / "up.lock", lambda: announce(waiting)):
             state = read_state(home)

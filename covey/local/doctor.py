@@ -14,7 +14,7 @@ import psutil
 
 from covey import access
 from covey.local import disk
-from covey.local.account import as_owner, is_multi_user
+from covey.local.account import as_owner, is_multi_user, is_roots_node
 from covey.local.broker import config
 from covey.local.broker.download import rabbitmq_prefix
 from covey.local.damage.checks import Survey
@@ -69,15 +69,10 @@ def examine() -> Iterator[Check]:
     yield from _guarded("journal", _journals(home))
     if any(check.name == "broker" and check.status == "ok" for check in earlier):
         yield from _guarded("log", _log())
-    if is_multi_user(home) or _is_roots_node(home):
+    if is_multi_user(home) or is_roots_node(home):
         yield from _install(_prefix(home))
     elif access.login_socket():
         yield from _install(rabbitmq_prefix(multi_user=True))
-
-
-def _is_roots_node(home: Path) -> bool:
-    """Whether a node here has joined a cluster of many users."""
-    return os.geteuid() == 0 and any(home.glob("nodes/*/token"))
 
 
 def _prefix(home: Path) -> Path:
@@ -177,7 +172,7 @@ def _home(home: Path, nearest: Path) -> Check:
     if mount and mount.fstype in NETWORK_FILE_SYSTEMS:
         remedy = "Set COVEY_HOME to a local disk: it is faster, and each machine needs its own."
         return Check("home", "warn", f"{home} is on {mount.fstype}", remedy)
-    is_shared = is_multi_user(home) or _is_roots_node(home)
+    is_shared = is_multi_user(home) or is_roots_node(home)
     mode = 0o711 if is_shared else 0o700
     if nearest == home and home.stat().st_mode & 0o077 & ~mode:
         return Check("home", "warn", f"other users can open {home}", f"Give it mode {mode:o}.")
@@ -224,7 +219,7 @@ def _rabbitmq(prefix: Path) -> Check:
 
 
 def _local_cluster(home: Path, status: Status) -> Check:
-    if status.state == "down" and _is_roots_node(home):
+    if status.state == "down" and is_roots_node(home):
         remedy = "Without COVEY_HOME, `covey doctor` checks that cluster, and the fences."
         return Check("cluster", "warn", "this home is of a node that has joined another", remedy)
     if status.state == "down":

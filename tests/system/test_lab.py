@@ -168,5 +168,6 @@ def test_a_job_on_both_machines_outlives_the_upgrade(reader):
 
     for machine in (reader.head, reader.node):
         assert NEXT_VERSION in machine.run("covey --version", "ben")
+        assert machine.run("stat -c %a /var/lib/covey") == "711\n"
     reader.node.run(f"touch upgraded; covey wait {job}; sbatch --wait hello.sh", "ben")
     assert reader.json(f"show {job}")["attempt"] == 1
