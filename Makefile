@@ -58,7 +58,7 @@ $(VENV)/.servers: Makefile | $(VENV)/.installed
 		jupyter-server==2.21.3 ipykernel==7.4.0 tensorboard==2.22.0
 	touch $@
 
-# What tests/slurm runs on Slurm's commands. Lightning finds torch in the main environment.
+# What tests/slurm and the recipes run. Lightning finds torch in the main environment.
 PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 $(VENV)/.tools: Makefile | $(VENV)/.frameworks
 	$(PYTHON) -m venv $(VENV)/tools
@@ -66,7 +66,8 @@ $(VENV)/.tools: Makefile | $(VENV)/.frameworks
 	$(VENV)/tools/bin/pip install --quiet \
 		submitit==1.5.4 hydra-submitit-launcher==1.2.0 hydra-core==1.4.0rc3 dask-jobqueue==0.9.0 \
 		snakemake==9.27.2 snakemake-executor-plugin-slurm==2.8.0 \
-		snakemake-executor-plugin-slurm-jobstep==0.6.1 parsl==2026.10.26 lightning==2.6.6
+		snakemake-executor-plugin-slurm-jobstep==0.6.1 parsl==2026.10.26 lightning==2.6.6 \
+		accelerate==1.16.0 optuna==5.1.0
 	touch $@
 
 # Needs root for its network namespace, and Debian's slurmctld, slurmd, slurm-client and munge.
