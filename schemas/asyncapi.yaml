@@ -4659,7 +4659,8 @@ components:
           - {type: string, pattern: '^[^\x00]*$'}
           - {type: 'null'}
           default: null
-          description: A file for the output. `{job}`, `{attempt}` and `{rank}` are filled in.
+          description: A file for the output. `{job}`, `{attempt}`, `{rank}` and `{task}` are filled
+            in.
         attach:
           anyOf:
           - enum: [pipe, pty]

@@ -1,5 +1,6 @@
 """`python -m covey.slurm COMMAND ...` is what each installed command runs."""
 
+import gc
 import sys
 
 from covey.slurm.record import PROGRAM
@@ -9,6 +10,7 @@ if sys.argv[1] == PROGRAM:
 
     main(sys.argv[1:])
 else:
+    gc.disable()
     from covey.slurm.main import run
 
     run(sys.argv[1], sys.argv[2:])

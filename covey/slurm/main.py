@@ -1,5 +1,6 @@
 """Runs one of the commands, and ends it as Slurm's would."""
 
+import gc
 import os
 import signal
 import sys
@@ -46,7 +47,10 @@ def run(command: str, arguments: list[str]) -> NoReturn:
             say(f"error: {line}")
         is_launcher = COMMANDS[command] == "launching"
         code = 255 if is_launcher and isinstance(error, BadOption) else 1
-    sys.exit(code)
+    with suppress(OSError):
+        sys.stdout.flush()
+    # Taking the interpreter apart would be a tenth of the command's time.
+    os._exit(code)
 
 
 def say(text: str) -> None:
@@ -61,6 +65,11 @@ def connected(body: "Callable[[AsyncCluster], Awaitable[T]]") -> T:
     import asyncio
 
     from covey.client.cluster import AsyncCluster
+
+    if COMMANDS[_command] == "launching":
+        # These may last, while the others end before any garbage matters.
+        gc.freeze()
+        gc.enable()
 
     async def work() -> T:
         cluster = AsyncCluster()

@@ -131,7 +131,7 @@ class SubmitJob(Command, frozen=True):
     bundle: Bundle | None = None
     cwd: Text | None = None
     output: Text | None = None
-    """A file for the output. `{job}`, `{attempt}` and `{rank}` are filled in."""
+    """A file for the output. `{job}`, `{attempt}`, `{rank}` and `{task}` are filled in."""
     attach: Attach | None = None
     """Keeps the standard input of rank 0 open."""
     signal_all: bool = False
