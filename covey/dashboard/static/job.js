@@ -7,6 +7,7 @@ import { labels } from "./jobs.js";
 import * as output from "./output.js";
 import { badge, empty, jobLink, panel } from "./parts.js";
 import { processName, ranks, tasks } from "./processes.js";
+import { FAIR_USE, fairUse } from "./queue.js";
 import { here, to } from "./route.js";
 
 const NO_FAILURES = ["preempted", "requeued", "finished", "resized"];
@@ -98,7 +99,8 @@ function standing(data) {
     why && [
       why.groups.map(({ nodes, count, problem }) =>
         h("p.quiet", h("b", nodes.join(", "), count > nodes.length && ` and ${number(count - nodes.length)} more`), ` ${problem}`)),
-      why.place && h("p", `Place ${number(why.place)} in the queue. ${why.rule} ${why.bound}`),
+      why.place && h("p", [`Place ${number(why.place)} in the queue.`, why.rule, why.bound].filter(Boolean).join(" ")),
+      fairUse(why) && h("p.quiet", FAIR_USE),
       why.starts_in != null && h("p", `Expected to start in ${duration(why.starts_in)}, if jobs use their time limits.`),
       others("Ahead of it", why.ahead, why.ahead_count),
       others(why.quota ? "Using the quota" : "Holding its nodes", why.holders, why.holder_count),

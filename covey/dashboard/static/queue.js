@@ -9,6 +9,11 @@ import { to } from "./route.js";
 const ORDERS = { fair: "By priority, then by size times recent use", fifo: "By priority, then by age" };
 const REASONS = { busy: ["waiting", "busy"], quota: ["waiting", "quota"], no_fit: ["failed", "fits no node"] };
 
+// The scheduler's figure is not the one under Users, though both are in GPU-hours.
+export const FAIR_USE = "GPU-hours here are for fair share, and differ from those under Users: 16 cores count as a GPU, "
+  + "what runs counts an hour longer, and use halves each week.";
+export const fairUse = (why) => why?.rule?.includes("GPU-hours");
+
 export function render({ waiting, known, order, now }) {
   if (!known) return empty("Nothing waits", "Every job has what it asked for.");
   const section = (title, aside, rows) =>
@@ -17,6 +22,7 @@ export function render({ waiting, known, order, now }) {
     ".stack.sharing",
     h(".toolbar", search("Find an id, name or user"), pager(waiting)),
     section("Queue", `${ORDERS[order]}. An array can take several places.`, waiting.items.filter(({ why }) => why?.place)),
+    h(".slot", waiting.items.some(({ why }) => fairUse(why)) && h("small", FAIR_USE)),
     section("Waiting without a place", "Held, blocked, starting, or unable to start", waiting.items.filter(({ why }) => !why?.place)),
     !waiting.total && empty("No waiting job matches", "Try another search."),
   );
