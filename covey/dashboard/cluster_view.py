@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from datetime import datetime
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -96,12 +97,13 @@ def cluster(past: Past, asked: Parameters, usage: dict[str, Usage], now: float) 
     holders = {one.job for node in page.items for d in devices[node.name] for one in d.holders}
     states = past.job_states()
     queue = paged(past.queue(now), asked.queue, _QUEUED_PER_PAGE)
+    requested = _requested(past)
     return {
         "totals": _totals(ledger, nodes, usage) | {"jobs": Counter(states.values())},
         "racks": list(racks.items()),
         "nodes": page.map(card),
         "names": {job.id: job.spec.name for name in holders if name and (job := past.job(name))},
-        "queue": queue.map(lambda entry: _queued(past, entry, now)),
+        "queue": queue.map(lambda entry: _queued(past, entry, requested, now)),
         "latest": [
             about(job, None)._asdict() | {"state": states[job]}
             for job in islice(reversed(states), _LATEST_JOBS)
@@ -152,7 +154,19 @@ def _fullness(devices: list[DeviceView], capacity: CapacityView) -> float:
     return round(capacity.cpus_used / (capacity.cpus or 1), 4)
 
 
-def _queued(past: Past, entry: QueueEntry, now: float) -> dict[str, Any]:
+def _requested(past: Past) -> dict[str, datetime]:
+    """When each job made the request that waits. After a retry, that is not its submission."""
+    found: dict[str, datetime] = {}
+    for one in past.allocations():
+        if one.slots is None and one.holder != one.name:
+            found.setdefault(one.holder, one.since)
+    return found
+
+
+def _queued(
+    past: Past, entry: QueueEntry, requested: dict[str, datetime], now: float
+) -> dict[str, Any]:
+    since = requested.get(entry.name, entry.since) if entry.is_job else entry.since
     view = past.view(entry.name) if entry.is_job else None
     reason = past.reason(entry, now) if view is None or view.phase == "queued" else None
     return {
@@ -162,6 +176,6 @@ def _queued(past: Past, entry: QueueEntry, now: float) -> dict[str, Any]:
         "user": view and view.user,
         "phase": view.phase if view else "queued",
         "priority": entry.priority,
-        "since": entry.since.timestamp(),
+        "since": since.timestamp(),
         "reason": reason or (view and view.reason),
     }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.dashboard import job_views
+from covey.dashboard import cluster_view, job_views, queue_view
 from covey.dashboard.job_history import JobHistories
 from covey.dashboard.parameters import Parameters
 from covey.replay.past import Past
@@ -93,3 +93,17 @@ def test_a_task_keeps_its_line_once_the_services_have_let_go_of_it(monkeypatch):
     past = folded(story, histories := JobHistories())
     assert not past.spec(job).lines
     assert job_views.job(past, histories, job, Parameters(), 0)["line"] == "second"
+
+
+def test_both_queues_count_a_wait_from_the_latest_request():
+    story = Story()
+    story.join("a", 1)
+    story.submit(job="modest", preemptible=True)
+    (process,) = story.start_all()
+    story.wait(180)
+    story.submit(job="urgent", priority=10)
+    story.exit("a", process.id, 143, "modest", cause="stopped")
+    now = (past := folded(story)).time.timestamp()
+    (brief,) = cluster_view.cluster(past, Parameters(), {}, now)["queue"].items
+    (full,) = queue_view.queue(past, Parameters(), now)["waiting"].items
+    assert brief["since"] == full["since"].timestamp() == pytest.approx(now, abs=5)
