@@ -60,6 +60,7 @@ def job(
         "job": _outline(found.spec, view),
         "attempt": attempt,
         "earlier": earlier,
+        "latest_ranks": len(past.ranks(name, found.attempt) if earlier else ranks),
         "processes": paged(ranks, asked.page, _PROCESSES_PER_PAGE),
         "chosen": _chosen(ranks, asked.rank, None if view.array else failure),
         "why": why(past, view, now),

@@ -3,7 +3,7 @@
 import { jobActions } from "./actions.js";
 import { h, surface } from "./dom.js";
 import { clock, commandLine, duration, memory, number, plural, seconds, sentence, stamp } from "./format.js";
-import { labels } from "./jobs.js";
+import { labels, ranFor, stateText } from "./jobs.js";
 import * as output from "./output.js";
 import { badge, empty, jobLink, panel } from "./parts.js";
 import { processName, ranks, tasks } from "./processes.js";
@@ -50,7 +50,7 @@ function summary({ job, now }) {
   const memoryOf = ({ resources }) => (resources ?? job.resources).memory;
   return h(
     "section.panel.summary",
-    h(".title", h("h1", jobLink(job.job, job.name)), badge(job.state),
+    h(".title", h("h1", jobLink(job.job, job.name)), badge(job.state, stateText(job)),
       h("small", !["running", "ended"].includes(job.phase) && job.phase), actions(job)),
     h("code", roles.some(([, role]) => role.command)
       ? roles.map(([name, role]) => h("div", h("b", `${name}: `), commandLine(role.command ?? job.command)))
@@ -59,7 +59,7 @@ function summary({ job, now }) {
       (roles.length ? roles : [[null, job]]).map(([name, part]) =>
         fact(name ? `Memory each ${name}` : "Memory each", memoryOf(part) && memory(memoryOf(part)))),
       fact("Submitted", stamp(submitted)), fact(job.attempt > 1 ? `Until attempt ${job.attempt}` : "Waited", duration(seconds(job.started ?? end) - submitted)),
-      fact(job.attempt > 1 ? `Attempt ${job.attempt} ran for` : "Ran for", job.started && duration(end - seconds(job.started))),
+      fact(job.ran_before ? "Ran for, with earlier sizes" : job.attempt > 1 ? `Attempt ${job.attempt} ran for` : "Ran for", ranFor(job, now)),
       fact("Attempts", job.attempt), fact("Exit code", job.exit_code), fact("Priority", job.priority || null)),
     h(".slot", labels(job)),
   );
@@ -130,14 +130,16 @@ function rounds(all) {
   return panel("Rounds", h("small", facts.filter(Boolean).join(" · ")), h(".padded", h("canvas", { id: "rounds" })));
 }
 
-function attempts({ job, attempt: shown }) {
-  const row = (attempt, mark, reason) =>
+function attempts({ job, attempt: shown, latest_ranks }) {
+  const row = (attempt, mark, reason, size) =>
     h("li", { "aria-current": attempt === shown && "true" },
-      h(".title", h("a", { href: here({ attempt, rank: null, page: null }) }, `Attempt ${attempt}`), mark),
+      h(".title", h("a", { href: here({ attempt, rank: null, page: null }) }, `Attempt ${attempt}`), h("small", job.spec.min_replicas && size), mark),
       reason && h("p", sentence(reason.message)));
+  const ranksOf = (count) => count > 0 && plural(count, "rank");
   const ending = (one) => (stateOf(one) === "failed" ? badge("failed") : badge("cancelled", one.reason.code));
   return panel("Attempts", null,
-    h("ol.queue", job.earlier.map((one) => row(one.attempt, ending(one), one.reason)), row(job.attempt, badge(job.state), job.ended && job.reason)));
+    h("ol.queue", job.earlier.map((one) => row(one.attempt, ending(one), one.reason, ranksOf(one.replicas))),
+      row(job.attempt, badge(job.state), job.ended && job.reason, ranksOf(latest_ranks))));
 }
 
 function story({ job, tale }) {

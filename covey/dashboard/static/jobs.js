@@ -31,19 +31,30 @@ export function labels(job, most = Infinity) {
   return all.length > 0 && h(".labels", all.slice(0, most).map(link), all.length > most && h("small", `+${all.length - most}`));
 }
 
+export const stateText = (job) => (job.spec.hold && job.phase === "running" ? `${job.state} (held)` : job.state);
+
+// A resize starts an attempt, but the run goes on.
+export function ranFor({ started, ended, ran_before }, now) {
+  const latest = started ? seconds(ended ?? now) - seconds(started) : 0;
+  return started || ran_before ? duration(latest + (ran_before ?? 0)) : null;
+}
+
+const ranIn = (job) => (job.ran_before ? "with earlier sizes" : `in attempt ${job.attempt}`);
+
 function row(job, now) {
   // What held a job up when it was queued may be long gone. Its own view says what does now.
-  const reason = job.reason?.code === "busy" ? null : job.reason;
+  const present = job.reason?.code === "busy" ? null : job.reason;
+  const reason = present ?? (job.state === "waiting" ? job.earlier.at(-1)?.reason : null);
   const more = job.nodes.length - NODES_NAMED, detail = reason?.message ?? commandLine(job.command);
   return h(
     "tr",
     h("td.named", jobLink(job.job, job.name), labels(job, LABELS_LISTED)),
-    h("td", badge(job.state)),
+    h("td", badge(job.state, stateText(job))),
     h("td", job.user),
     h("td.size", job.size),
     h("td", job.nodes.slice(0, NODES_NAMED).join(", "), more > 0 && ` +${more}`),
     h("td.quiet", stamp(job.submitted)),
-    h("td", job.started && duration(seconds(job.ended ?? now) - seconds(job.started))),
+    h("td", ranFor(job, now), job.attempt > 1 && ranFor(job, now) && h("div", h("small", ranIn(job)))),
     h(`td.rest.quiet${reason ? "" : ".mono"}`, { title: detail }, detail),
   );
 }
