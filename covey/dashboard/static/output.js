@@ -3,18 +3,27 @@
 import { h, morph } from "./dom.js";
 import { number, sentence } from "./format.js";
 import { panel } from "./parts.js";
-import { fetchJson, route } from "./route.js";
+import { fetchJson, here, route } from "./route.js";
 import { emulate } from "./terminal.js";
 
 const STREAMS = ["stdout", "stderr"];
-let shown = {}, reading = false;
+let shown = {};
 
 export function render({ job, chosen, attempt, task, line }) {
   const of = chosen?.id ?? `${job.job} ${attempt} ${task}`;
-  if (shown.of !== of || !document.getElementById("output")) shown = { of, command: chosen && logsCommand(job, chosen, attempt) };
+  if (shown.of !== of || !document.getElementById("output")) {
+    shown.reading?.abort();
+    shown = { of, command: chosen && logsCommand(job, chosen, attempt) };
+  }
+  shown.unstarted = !chosen && !job.array && attempt > 1 && unstarted(job, attempt);
   const names = [task != null && `task ${task}`, chosen && (!job.array || job.replicas > 1) && `rank ${chosen.rank}`];
   return panel("Output", h("small", names.filter(Boolean).join(", "), chosen && ` on ${chosen.node}`),
     h(".slot", line != null && h("p.line", h("label", "Its line "), h("code", line))), h(".output", { id: "output" }, content()));
+}
+
+function unstarted(job, attempt) {
+  const ran = job.earlier.findLast((one) => one.attempt < attempt && one.replicas > 0)?.attempt;
+  return { text: `Attempt ${attempt} ${job.ended || attempt < job.attempt ? "did not start" : "has not started"}. `, ran };
 }
 
 function logsCommand(job, { task, rank }, attempt) {
@@ -25,7 +34,9 @@ function logsCommand(job, { task, rank }, attempt) {
 // Every part keeps its place, so that an update never moves a selection to other text.
 function content() {
   const written = STREAMS.some((name) => shown[name]?.text);
-  const note = shown.problem ? sentence(shown.problem) : !written && (shown.stdout ? "It has written nothing." : "Reading…");
+  const { text, ran } = shown.unstarted || {};
+  const back = ran && h("a.link", { href: here({ attempt: ran, rank: null, page: null }) }, `Read the output of attempt ${ran}`);
+  const note = text ? [text, back] : shown.problem ? sentence(shown.problem) : !written && (shown.stdout ? "It has written nothing." : "Reading…");
   return [...STREAMS.map((name) => h(".slot", { id: name }, shown[name]?.text && stream(name, shown[name]))), h("p.quiet.slot", note)];
 }
 
@@ -39,23 +50,21 @@ function stream(name, { lines, cut, overflowed, paused }) {
   ];
 }
 
-// A silent node takes seconds to give up on, so the rest of the view does not wait for this.
+// A silent node takes seconds to give up on, so neither the view nor another process's output waits for this.
 export async function read() {
-  if (reading) return;
+  if (shown.reading) return;
   const { path, parameters } = route(), before = shown;
-  reading = true;
+  const { signal } = (before.reading = new AbortController());
   let found;
   try {
-    found = await fetchJson(`${path}/output`, parameters).catch(() => ({}));
+    found = await fetchJson(`${path}/output`, parameters, signal).catch(() => ({}));
     for (const name of STREAMS.filter((name) => found[name])) {
       found[name] = isSame(found[name], before[name]) ? before[name] : { ...found[name], ...(await emulate(found[name].text)) };
     }
   } finally {
-    reading = false;
+    before.reading = null;
   }
-  if (!document.getElementById("output")) return;
-  if (shown !== before) return read();
-  draw(found);
+  if (shown === before && document.getElementById("output")) draw(found);
 }
 
 const isSame = (one, other) => one.text === other?.text && one.cut === other.cut;

@@ -22,8 +22,8 @@ export function adjust(changes) {
   dispatchEvent(new Event("hashchange"));
 }
 
-export async function fetchJson(path, parameters = {}) {
-  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`);
+export async function fetchJson(path, parameters = {}, signal) {
+  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, { signal });
   const isJson = response.headers.get("Content-Type")?.includes("json");
   const data = isJson ? await response.json() : { error: await response.text() };
   return response.status === 404 ? { ...data, absent: true } : data;
