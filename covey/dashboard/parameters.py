@@ -46,7 +46,11 @@ class Parameters(Struct, frozen=True):
     @property
     def until(self) -> Until | None:
         """The moment, read as `covey replay --at` reads it."""
-        return read_until(self.at) if self.at else None
+        try:
+            return read_until(self.at) if self.at else None
+        except UsageError:
+            forms = "an offset such as 462, 07:22:24, 2h, 2025-06-30 or 2025-06-30T14:00"
+            raise UsageError(f"{self.at!r:.50} is not a moment. Write {forms}.") from None
 
     def matches(self, *texts: str | None) -> bool:
         """Whether every word of the search is in one of the texts."""

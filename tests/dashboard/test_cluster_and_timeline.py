@@ -202,6 +202,7 @@ def test_a_bad_address_is_explained(visit, page):
         ("jobs?state=done", "must be one of"),
         ("jobs/whole?attempt=0", "attempt must be a whole number, from 1 on"),
         ("timeline?start=noon", "start must be a time in seconds"),
+        ("cluster?at=banana", "an offset such as 462, 07:22:24"),
         ("cluster?at=25:00", "not a time of day"),
         ("cluster?at=18:00", "It goes from 15 Jan, 17:00:00 to 15 Jan, 17:16:40"),
         ("cluster?page=x", "The address has page=x, but page must be a whole number"),

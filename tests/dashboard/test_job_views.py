@@ -6,6 +6,7 @@ from covey.dashboard import cluster_view, job_views, queue_view
 from covey.dashboard.job_history import JobHistories
 from covey.dashboard.parameters import Parameters
 from covey.replay.past import Past
+from covey.replay.timeline import Timeline
 from covey_schemas import limits
 from tests.dashboard.troubled_jobs import troubled_jobs
 from tests.services.story import Story
@@ -107,3 +108,8 @@ def test_both_queues_count_a_wait_from_the_latest_request():
     (brief,) = cluster_view.cluster(past, Parameters(), {}, now)["queue"].items
     (full,) = queue_view.queue(past, Parameters(), now)["waiting"].items
     assert brief["since"] == full["since"].timestamp() == pytest.approx(now, abs=5)
+
+
+def test_only_the_rank_that_failed_first_is_marked():
+    folded(troubled_jobs(), timeline := Timeline("twice"))
+    assert [(one.attempt, one.rank) for one in timeline.spans if one.incidents] == [(1, 2), (2, 1)]

@@ -31,7 +31,8 @@ export function render({ nodes, rows, start, end }, head) {
     h(".toolbar",
       asked.node ? h("a.button", { href: here({ node: null, page: null }) }, `${asked.node} ×`) : search("Find a node or rack"),
       h("nav.segments", range("5 min", 300), range("1 h", 3600), range("24 h", 86400), range("all", null)),
-      h(".legend.signs", Object.entries(INCIDENTS).map(([kind, word]) => h(`i.${kind}`, word)), h("i.node-news", "a node came or went")),
+      h(".legend.signs", Object.entries(INCIDENTS).map(([kind, word]) => h(`i.${kind}`, word)), h("i.node-news", "a node came or went"),
+        h("i.node-news.drained", "drained"), h("i.node-news.lost", "lost")),
       pager(rows ?? nodes)),
     h("small", `${duration(end - start)} shown. Drag to zoom. Click a bar for its job, a node's name to open it, or the axis for that moment.`),
     h(".panel.chart", { id: "chart" }, nodes.total

@@ -60,7 +60,7 @@ export function drawTracks(canvas, node, scale, opened) {
   const signs = bars.flatMap((box) =>
     (box.bar.incidents ?? []).map((incident) => ({ ...box, left: x(incident.time) - 8, right: x(incident.time), incident })));
   for (const box of bars) drawBar(paper, box);
-  for (const { mark, left } of marks) fill({ "node.lost": "failed", "node.drained": "waiting" }[mark.type] ?? "quiet", left + 2, 0, 2, height);
+  for (const { mark, left } of marks) fill({ "node.lost": "failed", "node.drained": "drained" }[mark.type] ?? "quiet", left + 2, 0, 2, height);
   for (const box of signs) drawSign(paper, box);
   if (cursor != null) {
     pen.globalAlpha = 0.55;
