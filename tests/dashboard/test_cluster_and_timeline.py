@@ -16,6 +16,7 @@ expect.set_options(timeout=30_000)
 
 WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 640}
 ROW = 22
+MODEST_WAITS = "2027-01-15T08:11:00Z"
 PAINTED = """([canvas, name]) => {
   const probe = document.body.appendChild(document.createElement("i"));
   probe.style.color = `var(--${name})`;
@@ -109,6 +110,30 @@ def test_preemptions_and_resizes_have_signs_of_their_own(visit, page):
     assert not painted(page, "gpu-2", "failed")[0] | painted(page, "gpu-3", "failed")[0]
     expect(point_at(page, "gpu-2", 0.595, 0.2)).to_contain_text("pre-empted for job urgent")
     expect(point_at(page, "gpu-3", 0.595, 0.5)).to_contain_text("gave 1 slot to job rival")
+
+
+def test_a_job_that_runs_again_tells_of_its_earlier_attempt(visit, page):
+    visit("jobs/elastic")
+    expect(page.locator("ol.queue .title small")).to_have_text(["2 ranks", "1 rank"])
+    visit(f"jobs?at={MODEST_WAITS}", PHONE)
+    row = page.locator("tbody tr", has_text="modest")
+    expect(row).to_contain_text("pre-empted for job urgent")
+    assert row.bounding_box()["height"] < 3 * ROW
+    visit(f"jobs/modest?at={MODEST_WAITS}")
+    expect(page.locator(".callout")).to_contain_text("Place 1")
+    expect(page.locator("main")).not_to_contain_text(re.compile("null|undefined"))
+    expect(page.locator("#output")).to_contain_text("Attempt 2 has not started")
+    page.get_by_role("link", name="Read the output of attempt 1").click()
+    expect(page.locator("main")).to_contain_text("Ranks of attempt 1")
+
+
+def test_output_that_does_not_come_holds_up_no_other(visit, page):
+    page.route(silent := "**/api/jobs/crash/output*", lambda route: None)
+    with page.expect_request(silent):
+        visit("jobs/crash")
+    page.evaluate("location.hash = '/jobs/fine'")
+    expect(page.locator("#output")).to_contain_text("This export has no output")
+    page.unroute(silent)
 
 
 def test_a_crowded_row_opens_down_to_its_last_slot(visit, page):

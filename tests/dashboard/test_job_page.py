@@ -85,6 +85,7 @@ def test_arrays_and_batch_jobs_read_truly(page, troubled):
     expect(ranks.locator("[aria-current] .badge.failed")).to_have_count(1)
     page.goto(f"{troubled}#/jobs/batch")
     expect(page.locator(".facts")).to_contain_text("2 nodes")
+    expect(page.locator(".summary .badge")).to_have_text("running (held)")
     expect(panel(page, "Ranks of").locator(".badge")).to_have_text(["running", "held"])
 
 

@@ -29,6 +29,7 @@ def troubled_jobs():
     story.exit(first.node, first.id, 143, "given-up", cause="stopped")
     story.submit(job="batch", solo=True, replicas=2, per_node=1)
     story.start_all()
+    story.send("job.hold", job="batch")
     story.submit(job="far", nodes=["gpu-10"], strict=True)
     story.start_all()
     return story
