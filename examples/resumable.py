@@ -18,7 +18,7 @@ for number in (signal.SIGUSR1, signal.SIGTERM):
     signal.signal(number, lambda number, frame: asked_to_stop.append(number))
 
 
-def main():
+def train():
     import torch
     from torch import distributed, nn
 
@@ -28,7 +28,6 @@ def main():
     parser.add_argument("--pause", type=float, default=0, help="seconds, to make a step slow")
     options = parser.parse_args()
 
-    distributed.init_process_group("gloo")
     rank, size = distributed.get_rank(), distributed.get_world_size()
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(8, 32), nn.Tanh(), nn.Linear(32, 1))
@@ -60,14 +59,24 @@ def main():
             torch.save(state | {"step": step + 1}, draft := f"{options.checkpoint}.new")
             os.replace(draft, options.checkpoint)
         if stops:
-            distributed.barrier()
-            distributed.destroy_process_group()
-            sys.exit(99)
+            return 99
 
     if rank == 0:
         weights = str([one.tolist() for one in model.parameters()])
         print(f"weights {hashlib.sha256(weights.encode()).hexdigest()[:16]}, loss {loss:.3f}")
+    return 0
+
+
+def main():
+    # Imported any later, it keeps gloo's threads alive, and one can abort Python as it exits.
+    import torch.distributed.nn  # noqa: F401
+    from torch import distributed
+
+    distributed.init_process_group("gloo")
+    code = train()
+    distributed.barrier()
     distributed.destroy_process_group()
+    sys.exit(code)
 
 
 main()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Any later, it keeps gloo's threads, which can abort an exit.
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from torch import nn

@@ -246,7 +246,7 @@ def test_the_dashboard_shows_only_its_own_users_output(sleeper, alice, bob):
         finally:
             dashboard.send_signal(signal.SIGTERM)
 
-    assert shown(alice)["stdout"].strip() == "private"
+    assert shown(alice)["stdout"]["text"].strip() == "private"
     assert list(refused := shown(bob)) == ["problem"] and "owner" in refused["problem"]
 
 
