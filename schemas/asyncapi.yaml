@@ -7595,6 +7595,8 @@ components:
           description: When a running gang reaches its time limit.
         resizes: {type: integer, default: 0, description: How many of its attempts have ended as `resized`.
             `replicas` is its largest size.}
+        ran_before: {type: number, default: 0, description: 'The seconds that it ran at other sizes just
+            before this attempt, as its limit counts them.'}
         stalls:
           type: array
           items: {$ref: '#/components/schemas/Stall'}

@@ -42,6 +42,8 @@ def _reword(function: Callable[..., None], values: Mapping[str, object], complai
         for about in get_args(one.annotation)
         if isinstance(about, Parameter) and (name in given or "file" not in given)
     }
+    if "replicas" in given and "min_replicas" not in given:
+        options["min_replicas"] = options["replicas"]
     return reword(complaint, options, words)
 
 

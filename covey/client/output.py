@@ -114,6 +114,13 @@ class Reader:
                 f"job {view.job} has no attempt {attempt}: it has had "
                 f"{plural(latest, 'attempt')}, counted from 1."
             )
+        sizes = {one.attempt: one.replicas for one in view.earlier} | {latest: len(view.processes)}
+        size = sizes.get(attempt or latest)
+        if view.spec.get("min_replicas") and not onward and size and (rank or 0) >= size:
+            raise UsageError(
+                f"attempt {attempt or latest} of job {view.job} has no rank {rank}: it has "
+                f"{plural(size, 'process')}. `covey show` has the size of each, for --attempt."
+            )
         if tail is not None and tail < 0:
             raise UsageError(f"tail: {tail} is not a number of lines. Give 0 or more.")
         self._first = attempt or (latest if view.processes else max(latest - 1, 1))

@@ -510,6 +510,8 @@ class JobView(Record, frozen=True):
     """When a running gang reaches its time limit."""
     resizes: int = 0
     """How many of its attempts have ended as `resized`. `replicas` is its largest size."""
+    ran_before: float = 0
+    """The seconds that it ran at other sizes just before this attempt, as its limit counts them."""
     stalls: list[Stall] = []
     """The latest attempts that stalled, with their stacks. A listing leaves them out."""
 

@@ -64,7 +64,7 @@ def test_killed_at_each_stage_it_neither_leaks_nor_doubles_a_node(lab, tmp_path)
     assert second.returncode and "another provisioner" in second.stderr
 
     provisioner = kill_and_start_again(after='[later]\ncpus = 1\nmax = 0\nstart = ["false"]')
-    wait_for(lambda: "no kind fits it. Kinds: later, small." in supply(odd))
+    wait_for(lambda: "no kind fits it. Kinds: later (1 CPU, 0 GPUs), small (" in supply(odd))
     (tmp_path / "go").touch()
     wait_for(lambda: gang.view().state == "running")
     extra = lab.client.submit(["true"])

@@ -132,7 +132,7 @@ def test_it_tells_how_long_a_node_has_been_unused(story):
         ({}, {"nodes": ["s-1"], "note": "Queued"}, "1 node is on its way: s-1. Queued."),
         ({}, {"room": 0}, "no node is on its way. The kind small is at its max of 3."),
         ({"replicas": 13}, {}, "It needs 4 nodes of small, whose max is 3."),
-        ({"resources": {"gpus": 1}}, {}, "since no kind fits it. Kinds: small."),
+        ({"resources": {"gpus": 1}}, {}, "since no kind fits it. Kinds: small (4 CPUs, 0 GPUs)."),
         ({"time_limit": "2h"}, {"life": 3600}, "no kind fits it that lasts 2h00m."),
         (
             {},

@@ -61,6 +61,7 @@ def test_it_leaves_a_drained_node_unless_too_little_would_be_left(story):
     story.send("node.drain", node="b")
     story.wait(100)
     assert (obey(story, job), story.job(job).resizes) == ("bb", 1)
+    assert "It stays on b in spite of the drain" in story.ask(ExplainWait(job)).size
     story.send("node.resume", node="a")
     assert obey(story, job) == "aa"
 
@@ -136,6 +137,7 @@ def test_its_time_limit_runs_on_through_changes(story):
     join(story, "b")
     story.finish(job, 143, cause="stopped")
     assert {spec.time_limit for spec in story.start_all()} == {40}
+    assert story.job(job).ran_before == 60
     story.told(Halt)
     story.wait(40)
     obey(story, job)

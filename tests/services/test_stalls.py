@@ -148,7 +148,12 @@ def test_the_stacks_of_the_largest_gang_stay_small():
         stacks.add(groups, [f"spin (a.py:{rank})"] if rank % 2 else WAITS, None, {rank})
     found = stacks.ordered(groups, is_solo=False)
     assert len(found) == MOST_STACKS + 1 and sum(one.count for one in found) == 8192
-    assert len(msgspec.json.encode(found)) < 50_000 and len(stacks.describe(found)) < 300
+    assert len(msgspec.json.encode(found)) < 50_000 and len(stacks.describe(found, 8192)) < 300
+
+
+def test_the_last_rank_of_a_gang_is_named_when_the_others_have_ended():
+    stacks.add(groups := [], WAITS, None, {2})
+    assert stacks.describe(stacks.ordered(groups, False), 3).startswith("rank 2 is in ")
 
 
 def test_it_waits_for_a_node_that_can_watch(story):

@@ -25,6 +25,7 @@ class _Plain(logging.Formatter):
 def provision(
     file: Annotated[str, argument(metavar="FILE", help="The kinds of node, in TOML.")],
     check: Annotated[bool, switch("--check", "Only read the file, and print its kinds.")] = False,
+    as_json: Annotated[bool, switch("--json", "The same as --check, which prints JSON.")] = False,
 ) -> None:
     """Start nodes when waiting jobs could use them, and end idle ones, until Ctrl-C."""
     from covey.provision import kinds, slurm, store
@@ -32,7 +33,7 @@ def provision(
 
     path = paths.typed(file).absolute()
     known = kinds.load(path)
-    if check:
+    if check or as_json:
         print_json({name: structs.asdict(kind) for name, kind in known.items()})
         return
     if any(kind.slurm is not None for kind in known.values()):

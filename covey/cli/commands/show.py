@@ -77,7 +77,8 @@ def show(
         elif view.processes:
             heading = "RANK ROLE NODE STATE PID EXIT CPUS MEMORY DEVICES PORTS"
             rows = [_process_row(process, usage.get(process.id)) for process in view.processes]
-            print("\n" + format_table([heading.split(), *rows]))
+            which = f"attempt {attempt}:\n" if attempt not in (None, view.attempt) else ""
+            print("\n" + which + format_table([heading.split(), *rows]))
         for paragraph in describe_stalls(view, attempt, task):
             print("\n" + paragraph)
         if lines := await describe_last_lines(cluster.link, view):

@@ -28,7 +28,7 @@ def run_time(view: JobView, now: datetime | None = None) -> str | None:
     if view.started is None:
         return None
     span = (view.ended or now or datetime.now(UTC)) - view.started
-    return format_duration(max(span.total_seconds(), 0))
+    return format_duration(max(span.total_seconds(), 0) + view.ran_before)
 
 
 def time_left(view: JobView, now: datetime | None = None) -> str | None:

@@ -29,11 +29,13 @@ def ordered(groups: list[Group], is_solo: bool) -> list[Stack]:
     ]
 
 
-def describe(stacks: list[Stack]) -> str:
+def describe(stacks: list[Stack], processes: int) -> str:
     """As in `rank 2 is in load (a.py:3), while ranks 0-1 are in barrier (b.py:9)`."""
     if not any(one.frames for one in stacks):
         return ""
     *odd, rest = stacks
+    if not odd and rest.count < processes:
+        return _place(rest, rest)
     if not odd:
         return f"{'all ranks are' if rest.count > 1 else 'it is'} in {rest.frames[0]}"
     named = [_place(one, rest) for one in odd[:_NAMED]]

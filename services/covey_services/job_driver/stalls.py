@@ -158,7 +158,7 @@ def _ask(job: Job, run: Run, patience: _Patience, now: float) -> Decisions:
 def _stall(job: Job, run: Run, watch: Watch, fact: Fact) -> None:
     found = stacks.ordered(watch.groups, job.spec.is_solo)
     message = f"it made no progress for {format_duration(seconds(job.spec.stall or 0))}"
-    if places := stacks.describe(found):
+    if places := stacks.describe(found, len(run.slots)):
         message += f": {places}"
     attempt, task = job.attempts[-1].number, None
     if job.array is not None:

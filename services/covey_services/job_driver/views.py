@@ -87,6 +87,7 @@ def view(
         gpus=_gpus(job, parts),
         deadline=_deadline(job),
         resizes=job.resizes,
+        ran_before=round(latest.used, 3),
         stalls=[] if listed else job.stalls,
         processes=processes,
         array=task_views.summary(job, job.array, task) if job.array else None,

@@ -27,7 +27,9 @@ def told(found: Explanation, board: Board, shape: Shape, offers: list[Offer]) ->
         return structs.replace(found, supply=_coming(added), remedy=remedy)
     if outcome.nodes:
         return found
-    return structs.replace(found, supply=_none(outcome, shape, offers, board.now))
+    # Nobody starts nodes by hand where a provisioner does.
+    remedy = None if "`covey node`" in (found.remedy or "") else found.remedy
+    return structs.replace(found, supply=_none(outcome, shape, offers, board.now), remedy=remedy)
 
 
 def _coming(added: dict[str, Offer]) -> str:
@@ -57,7 +59,10 @@ def _none(outcome: Outcome, shape: Shape, offers: list[Offer], now: float) -> st
         if any(nodes_for(shape, structs.replace(offer, life=None), now) for offer in offers):
             span = format_duration(shape.groups[0].lasts + SPARE_SECONDS)
             return f"{lead}, since no kind fits it that lasts {span}. Kinds: {kinds}."
-        return f"{lead}, since no kind fits it. Kinds: {kinds}."
+        sizes = some(
+            {f"{o.kind} ({plural(o.cpus, 'CPU')}, {plural(o.gpus, 'GPU')})" for o in offers}
+        )
+        return f"{lead}, since no kind fits it. Kinds: {sizes}."
     return " ".join([f"{lead}.", *(_limit(offer, count) for offer, count in fitting)])
 
 

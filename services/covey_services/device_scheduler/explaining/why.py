@@ -75,6 +75,10 @@ def _size(board: Board, gang: Grant) -> str:
     has = f"It has {len(gang.slots)} of {gang.least} to {gang.most} processes"
     if gang.resizing or gang.preempted:
         return f"{has}, and is stopping."
+    machines = board.placer.fleet.machines
+    if drained := {one.node for one in gang.slots if machines[one.node].closed == "draining"}:
+        stays = f"It stays on {needs.some(drained)} in spite of the drain"
+        return f"{has}. {stays}, since it cannot have {gang.least} elsewhere."
     if len(gang.slots) == gang.most:
         return f"{has}."
     resizing, step = Resizing(board), gang.shape.groups[-1].per_node or 1
@@ -155,6 +159,8 @@ def _rule(board: Board, own: Turn, before: Turn | None) -> str:
     """What puts a waiter behind the one `before` it, or else first."""
     user, limit = own.subqueue.user, format_duration(board.config.hold_after)
     if own.rank == CLAIMING:
+        if any(one.places for one in board.grants.leaving.values()):
+            return "Jobs are shrinking, or being pre-empted, for it."
         return "Jobs are being pre-empted for it."
     if before is None:
         if own.tier is Tier.OVERDUE:
