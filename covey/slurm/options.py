@@ -27,6 +27,12 @@ class Value(NamedTuple):
         return f"{self.place}: " * bool(self.place) + f"--{self.name}" + self._shown
 
     @property
+    def level(self) -> str:
+        if not self.place:
+            return "command line"
+        return "script" if ", line " in self.place else "variables"
+
+    @property
     def _shown(self) -> str:
         return f"={self.text:.80}" if self.text else ""
 

@@ -193,3 +193,20 @@ def test_a_login_shell_finds_srun_whose_step_takes_the_scripts_settings(lab):
     lab.run("sbatch", "-W", "login.sh", "stack", env={"HOME": str(lab.folder)})
     *_, own, step = lab.read("out").splitlines()
     assert own.startswith("stack ") and step == f"0: 0027 {own.split()[1]} 3 0"
+
+
+def test_a_whole_node_without_gpus_can_be_had(lab):
+    assert lab.output("echo $SLURM_CPUS_ON_NODE", "--exclusive") == ["2"]
+
+
+def test_a_job_that_cannot_start_says_why(lab):
+    done = lab.run("sbatch", "-W", "-o", "out", input="#!/bin/nope\n", check=False)
+    assert done.returncode and "bad interpreter(/bin/nope): No such file" in lab.read("out")
+    done = lab.run("sbatch", "--test-only", "-D", "nope", "--wrap", "true")
+    assert "--chdir=nope: there is no such folder here" in done.stderr
+
+
+def test_the_reported_nodes_begin_with_the_batch_node(lab):
+    listed = "scontrol show hostnames $(squeue -h -j $SLURM_JOB_ID -o %N)"
+    lines = lab.output(f"echo $COVEY_NODES; {listed}", "-w", "gpu1,gpu2")
+    assert lines[0].split(",") == lines[1:]

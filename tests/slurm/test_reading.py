@@ -10,11 +10,11 @@ from covey.client.beside import Piece
 from covey.slurm import notation
 from covey.slurm.launching import script_copy, streams, table, variables
 from covey.slurm.launching.bookings import Held
-from covey.slurm.launching.fitting import fit
+from covey.slurm.launching.fitting import fit, remarks_on_excluded
 from covey.slurm.launching.needs import read_needs
 from covey.slurm.launching.script import read_script
 from covey.slurm.launching.steps import Host, read_step
-from covey.slurm.options import Given
+from covey.slurm.options import Given, Value
 from covey_schemas.errors import UsageError
 from covey_schemas.nodes import Device, NodeView
 
@@ -167,12 +167,29 @@ def test_output_patterns():
         ("-N2-4", ([1, 1], 1, None, 0)),
         ("--exclusive", ([1], 8, None, 0)),
         ("--exclusive -N2 --gres=gpu --mem=0", ([1, 1], 16, 16384, 4)),
-        ("--mem=1G --mem-per-cpu=10", ([1], 1, 10, 0)),
+        ("--gpus-per-node=2 --gpus=4", ([1, 1], 1, None, 2)),
+        ("--gpus-per-node=2 --gpus=4 --ntasks-per-node=2", ([2, 2], 2, None, 2)),
+        ("--gpus-per-task=1 --gres=gpu:2 -n4", ([2, 2], 2, None, 2)),
+        ("--ntasks-per-gpu=2", ([2], 2, None, 1)),
         ("--ntasks-per-node=2", ([2], 2, None, 0)),
     ],
 )
 def test_gpus_and_memory_count_by_node(line, share):
     assert fitted(line).share == share
+
+
+def test_a_higher_level_overrides_another_kind_of_memory_and_the_same_level_may_not():
+    lines = [Value("mem", "1G", "a.sh, line 2"), Value("mem-per-gpu", "1G", "a.sh, line 3")]
+    assert read_needs(Given([*lines, Value("mem-per-cpu", "10")])).share(1) == ([1], 1, 10, 0)
+    with pytest.raises(UsageError, match=r"line 3: .* --mem are mutually exclusive"):
+        read_needs(Given(lines))
+
+
+def test_an_excluded_node_that_does_not_exist_is_named():
+    assert remarks_on_excluded(given("-x a1"), NODES) == []
+    assert remarks_on_excluded(given("-x a1,a11"), NODES) == [
+        "--exclude=a1,a11: there is no node a11. `sinfo` lists them."
+    ]
 
 
 @pytest.mark.parametrize(
@@ -204,6 +221,11 @@ def test_partitions_and_features_choose_the_nodes(line, runtime, nodes):
         ("--gres=gpu:v100:4", "4 v100 GPUs, and 0 of 5 .* 2 such GPUs"),
         ("-N3 --exclusive", "no 3 are alike"),
         ("-N1 -n4 --ntasks-per-node=2", "hold fewer"),
+        ("--gpus-per-task=1 --gres=gpu:2 -n4 -N1", "--gres=gpu:2: on 1 node, .* need 4 GPUs"),
+        ("--gpus-per-node=2 --gpus=4 -N1", "--gpus-per-node=2: on 1 node, .* need 4 GPUs"),
+        ("--mem=1G --mem-per-cpu=10", "mutually exclusive"),
+        ("--gres=gpu:1,tmp:10G", "tmp:10G is a size"),
+        ("--gres=shard:1", r"on one is 16 CPUs, [^,]* and 0 shard\.$"),
         ("--mem=lots", "--mem=lots: this is no size"),
         ("-n0", "--ntasks=0: it must be at least 1"),
     ],

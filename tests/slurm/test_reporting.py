@@ -130,7 +130,7 @@ def test_squeues_formats(capsys):
         formats.print_columns(columns, [row], Given())
     assert capsys.readouterr().out.splitlines() == [
         "a %JOBID|NAM|TIME_LIMI TIME NODELIST TRES_PER_NODE MIN_MEMORY CPUS COMMAND",
-        "a %8    |tra|2-00:00:00 1:02:05 n[9-10] gres:gpu:1 1G 4 /a/job.sh x",
+        "a %8    |tra|2-00:00:00 1:02:05 n[10,9] gres:gpu:1 1G 4 /a/job.sh x",
         "JOB|NAME                STDOUT",
         "  8|train               /a/slurm-8.out",
     ]

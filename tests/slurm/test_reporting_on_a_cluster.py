@@ -50,7 +50,7 @@ def test_a_job_is_signalled_and_changed_and_is_cancelled_before_it_has_stopped(l
     wait_for(lambda: lab.read("out"))
     lab.run("scancel", job.id, "-b", "--signal", "USR1")
     wait_for(lambda: "USR1" in lab.read("out"))
-    lab.run("scontrol", "update", f"jobid={job.id}", "TimeLimit+=5", "Name=new", "Nice=2")
+    lab.run("scontrol", "update", "job", job.id, "TimeLimit+=5", "Name=new", "Nice=2")
     shown = lines(lab, "scontrol -o show job", job.id)[0].split()
     assert {"JobName=new", "TimeLimit=00:15:00", "Nice=2", "NodeList=gpu[1-2]"} <= set(shown)
     for line, message in (

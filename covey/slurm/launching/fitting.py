@@ -40,7 +40,8 @@ def fit(given: Given, needs: Needs, known: list[NodeView]) -> Fit:
     if named and counts[0] > len(named):
         why = f"the job has {counts[0]} nodes, and covey takes only those that are named. Name all."
         raise given.refusal("nodelist" if "nodelist" in given else "nodefile", why)
-    for count in range(counts[0], min(counts[-1], len(allowed)) + 1):
+    tried = _within_gpus_per_node(given, needs, counts[: max(0, len(allowed) + 1 - counts[0])])
+    for count in tried:
         share = needs.share(count)
         suited = [node for node in allowed if _holds(node, share, needs)]
         if "exclusive" in given or share.memory == 0:
@@ -51,7 +52,20 @@ def fit(given: Given, needs: Needs, known: list[NodeView]) -> Fit:
             usual = sum(runtime in (None, partition_of(node)) for node in known)
             is_bound = len(suited) < usual or bool(named)
             return Fit(share, runtime, [node.name for node in suited] if is_bound else [])
-    raise UsageError(f"{_UNAVAILABLE}: {_shortfall(needs, counts[0], allowed)}")
+    raise UsageError(f"{_UNAVAILABLE}: {_shortfall(needs, (tried or counts)[0], allowed)}")
+
+
+def _within_gpus_per_node(given: Given, needs: Needs, counts: range) -> list[int]:
+    """The numbers of nodes at which none has more GPUs than each was to have."""
+    most = needs.gpus_per_node
+    kept = [count for count in counts if not most or needs.share(count).gpus <= most]
+    if counts and not kept:
+        raise given.refusal(
+            "gpus-per-node" if "gpus-per-node" in given else "gres",
+            f"on {plural(counts[-1], 'node')}, the job's other options need "
+            f"{needs.share(counts[-1]).gpus} GPUs on one. Make the counts agree, or remove this.",
+        )
+    return kept
 
 
 def named_hosts(given: Given) -> list[str]:
@@ -71,6 +85,15 @@ def _read_host_file(path: str) -> list[str]:
 
 def excluded_hosts(given: Given) -> list[str]:
     return given.read("exclude", _read_hosts) or []
+
+
+def remarks_on_excluded(given: Given, known: list[NodeView]) -> list[str]:
+    """A mistyped name would let the job run on the very node that it was to avoid."""
+    names = {name for node in known for name in (node.name, node.address)}
+    strange = ",".join(name for name in excluded_hosts(given) if name not in names)
+    if not strange:
+        return []
+    return [f"{given['exclude']}: there is no node {strange:.70}. `sinfo` lists them."]
 
 
 def partition_of(node: NodeView) -> str:
@@ -117,7 +140,7 @@ def _gpus(node: NodeView, model: str | None = None) -> int:
     gpus = [one for one in node.devices if one.type == GPU]
     gpus = [one for one in gpus if model is None or is_model(one.model or "", (model,))]
     # A process can use only one MIG instance.
-    return sum(not one.is_mig_instance for one in gpus) or bool(gpus)
+    return sum(not one.is_mig_instance for one in gpus) or min(len(gpus), 1)
 
 
 def _holds(node: NodeView, share: Share, needs: Needs) -> bool:
@@ -168,7 +191,12 @@ def _shortfall(needs: Needs, count: int, allowed: list[NodeView]) -> str:
         return f"it takes whole nodes, and no {count} are alike. Ask for CPUs and memory by number."
     cpus, memory = max(node.cpus for node in allowed), max(node.memory for node in allowed)
     gpus = max(_gpus(node, needs.model) for node in allowed)
+    most = [plural(cpus, "CPU"), format_memory(memory)]
+    most += [plural(gpus, "such GPU")] if share.gpus else []
+    for kind in needs.devices:
+        have = max(sum(one.type == kind for one in node.devices) for node in allowed)
+        most.append(f"{have} {kind}")
     return (
         f"it needs {describe(share, needs)}, and {able} of {len(allowed)} can hold that. The most "
-        f"on one is {plural(cpus, 'CPU')}, {format_memory(memory)} and {plural(gpus, 'such GPU')}."
+        f"on one is {', '.join(most[:-1])} and {most[-1]}."
     )

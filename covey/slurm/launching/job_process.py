@@ -75,7 +75,13 @@ class Batch:
         """The script's exit code, or minus the signal that ended it."""
         prefix = f"slurm-{self._env['SLURM_JOB_ID']}-"
         with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as folder:
-            shell = self._start(folder)
+            try:
+                shell = self._start(folder)
+            except OSError as error:
+                is_ours = str(error.filename).startswith(folder)
+                what = error.filename if is_ours else f"execve(): bad interpreter({error.filename})"
+                self._complain(f"{what}: {error.strerror}")
+                raise
             code = self._attend(shell, Bookings(folder))
         # covey would send those that are still saving their work a second SIGTERM.
         with suppress(ProcessLookupError, PermissionError):
@@ -131,11 +137,14 @@ class Batch:
         is_due = self._limit and abs(ran - self._limit) < _NEARLY_SECONDS
         why = " DUE TO TIME LIMIT" if is_due else ""
         job = f"JOB {self._env['SLURM_JOB_ID']} ON {self._env['COVEY_NODE']}"
-        line = f"slurmstepd: error: *** {job} CANCELLED AT {time.strftime('%FT%T')}{why} ***\n"
-        with suppress(OSError):
-            os.write(self._streams[2], line.encode())
+        self._complain(f"*** {job} CANCELLED AT {time.strftime('%FT%T')}{why} ***")
         for number in (signal.SIGTERM, signal.SIGCONT):
             os.killpg(shell, number)
+
+    def _complain(self, text: str) -> None:
+        """In the script's own file for errors, where its owner looks first."""
+        with suppress(OSError):
+            os.write(self._streams[2], os.fsencode(f"slurmstepd: error: {text}\n"))
 
 
 def _variables(env: dict[str, str], limit: int) -> dict[str, str]:

@@ -56,6 +56,9 @@ class Needs:
     def node_counts(self, at_least: int, at_most: int) -> range:
         """The numbers of nodes to try. `at_least` is for when none is asked for."""
         least = math.ceil((self.tasks or 1) / self.tasks_per_node) if self.tasks_per_node else 1
+        if self.gpus_per_node:
+            gpus = max(self.gpus, self.gpus_per_task * self.tasks)
+            least = max(least, math.ceil(gpus / self.gpus_per_node))
         counts = self.nodes or range(least := max(least, at_least), least + 1)
         if not self.nodes and not self.tasks_per_node:
             counts = range(least, max(least, min(self.tasks or self.gpus, at_most)) + 1)
@@ -66,7 +69,7 @@ class Needs:
         """Every node holds what the busiest needs."""
         gpus = max(self.gpus_per_node, math.ceil(self.gpus / nodes))
         total = self.tasks or self.tasks_per_node * nodes
-        total = total or self.tasks_per_gpu * (self.gpus or gpus * nodes)
+        total = total or self.tasks_per_gpu * (self.gpus or (gpus or 1) * nodes)
         total = total or (self.gpus // self.gpus_per_task if self.gpus_per_task else 0)
         tasks = spread(max(total, nodes), nodes, self.tasks_per_node)
         gpus = max(gpus, self.gpus_per_task * tasks[0])
@@ -90,7 +93,7 @@ def read_needs(given: Given) -> Needs:
     gres = given.read("gres", _read_gres) or {}
     of_nodes = given.read("gpus-per-node", _read_gpus) or gres.get(GPU, Gres())
     of_job, of_tasks = (given.read(n, _read_gpus) or Gres() for n in ("gpus", "gpus-per-task"))
-    memory = given.latest("mem", "mem-per-cpu", "mem-per-gpu")
+    memory = _memory_option(given)
     size = given.read(memory or "mem", read_size)
 
     def number(name: str) -> int:
@@ -122,6 +125,18 @@ def read_needs(given: Given) -> Needs:
     return needs
 
 
+def _memory_option(given: Given) -> str | None:
+    """The one that counts. It overrides those of a lower level, but none of its own."""
+    rivals = "mem", "mem-per-cpu", "mem-per-gpu"
+    if name := given.latest(*rivals):
+        for other in given:
+            if other.name in rivals and other.name != name and other.level == given[name].level:
+                raise given.refusal(
+                    name, f"this and --{other.name} are mutually exclusive. Keep one."
+                )
+    return name
+
+
 def _read_nodes(text: str) -> range:
     least, dash, most = text.partition("-")
     if not (counts := range(read_positive(least), read_positive(most if dash else least) + 1)):
@@ -140,6 +155,9 @@ def _read_gres(text: str) -> dict[str, Gres]:
     found: dict[str, Gres] = {}
     for item in [] if text.lower() in ("", "none") else text.split(","):
         kind, *rest = re.sub("^gres[:/]", "", item).replace("=", ":").split(":")
+        if kind.lower() != GPU and rest and re.fullmatch("(?i)[0-9.]+[kmgtp]i?b?", rest[-1]):
+            why = "is a size, and covey counts only whole devices. Remove it, or write a count."
+            raise UsageError(f"{item:.40} {why}")
         amount = read_count(rest.pop()) if rest and (rest[-1].isdecimal() or rest[1:]) else 1
         if not is_name(kind := kind.lower()) or rest[1:] or kind in found:
             raise UsageError("write each resource once, as in gpu:2 or gpu:a100:2.")

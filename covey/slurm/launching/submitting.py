@@ -77,7 +77,11 @@ class Request:
     async def prepare(self, cluster: AsyncCluster, **more: Any) -> Submission:
         """`more` are further options of covey's. Raises UsageError."""
         given, needs, user = self._given, self._needs, own_user(cluster.link)
-        share, runtime, nodes = fitting.fit(given, needs, await cluster.nodes())
+        share, runtime, nodes = fitting.fit(given, needs, known := await cluster.nodes())
+        self._remarks += fitting.remarks_on_excluded(given, known)
+        if (folder := given.text("chdir")) and not os.path.isdir(os.path.expanduser(folder)):
+            why = "there is no such folder here. Unless its nodes have it, the job fails at once"
+            self._remarks.append(f"{given['chdir']}: {why}, with no output file.")
         if needs.nodes and len(share.tasks) < needs.nodes[0]:
             self._remarks.append(f"{given['nodes']} is more than its tasks, so it takes fewer.")
         labels = dict(ARRAYS) if self._options["array"] else {}

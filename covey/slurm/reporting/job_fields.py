@@ -39,7 +39,8 @@ def login(user: str | None) -> tuple[str, str, str]:
 
 
 def nodes(row: Row) -> str:
-    return host_list(sorted(row.nodes, key=natural)) if row.nodes[1:] else "".join(row.nodes)
+    """The batch node is first, since scripts take their master from the head of this list."""
+    return host_list(row.nodes) if row.nodes[1:] else "".join(row.nodes)
 
 
 def tres(row: Row, unit: str = "") -> dict[str, object]:

@@ -13,9 +13,11 @@ from covey_schemas.errors import CoveyError, UsageError
 from covey_schemas.jobs import JobView
 
 _ALIASES = {"job": "jobid", "name": "jobname", "time": "timelimit", "node": "nodename"}
+_SUBJECTS = "job", "jobid", "node", "nodename"
 
 
 async def change(cluster: AsyncCluster, command: str, words: list[str]) -> int:
+    words = join_subject(words)
     settings = _read_settings([word for word in words if "=" in word or command == "update"])
     if command == "update" and "nodename" in settings:
         return await _update_nodes(cluster, settings)
@@ -45,6 +47,13 @@ async def change(cluster: AsyncCluster, command: str, words: list[str]) -> int:
             await (job.release() if command == "release" else job.hold())
 
     return int(not all([await changing.attempt(apply(*subject)) for subject in subjects]))
+
+
+def join_subject(words: list[str]) -> list[str]:
+    """Slurm takes `job 8` for `job=8`."""
+    if words[1:] and words[0].lower() in _SUBJECTS and "=" not in words[1]:
+        return ["=".join(words[:2]), *words[2:]]
+    return words
 
 
 def _read_settings(words: list[str]) -> dict[str, str]:
