@@ -4,6 +4,9 @@ import pytest
 
 from tests.harness import wait_for
 
+FROM = {"gpu1": "gpu[1-2]", "gpu2": "gpu[2,1]"}
+"""Both nodes, by the batch node."""
+
 
 def lines(lab, line, *more):
     return lab.run(*line.split(), *more).stdout.splitlines()
@@ -52,7 +55,8 @@ def test_a_job_is_signalled_and_changed_and_is_cancelled_before_it_has_stopped(l
     wait_for(lambda: "USR1" in lab.read("out"))
     lab.run("scontrol", "update", "job", job.id, "TimeLimit+=5", "Name=new", "Nice=2")
     shown = lines(lab, "scontrol -o show job", job.id)[0].split()
-    assert {"JobName=new", "TimeLimit=00:15:00", "Nice=2", "NodeList=gpu[1-2]"} <= set(shown)
+    nodes = FROM[job.view().processes[0].node]
+    assert {"JobName=new", "TimeLimit=00:15:00", "Nice=2", f"NodeList={nodes}"} <= set(shown)
     for line, message in (
         (f"scontrol requeue {job.id}", "--no-requeue"),
         (f"scancel -s STOP {job.id}", "cannot be passed on"),
@@ -75,11 +79,12 @@ def test_tasks_on_two_nodes_keep_their_nodes_and_endings(lab):
     body = "case $SLURM_ARRAY_TASK_ID in 1) exit 3;; 2) kill -9 $$;; 3) trap exit TERM; touch up\n"
     job = lab.sbatch(body + "sleep 600 & wait;; esac", "-a0-4%1", "-N2", "-pgpu")
     wait_for((lab.folder / "up").exists)
+    nodes = FROM[job.view().nodes[0]]
     lab.run("scancel", job.id)
     job.wait(60)
     assert lines(lab, "sacct -nXPo State,ExitCode,NodeList -j", job.id) == [
         *(
-            f"{end}|gpu[1-2]"
+            f"{end}|{nodes}"
             for end in ("COMPLETED|0:0", "FAILED|3:0", "FAILED|0:9", "CANCELLED|0:0")
         ),
         "CANCELLED|0:0|None assigned",
