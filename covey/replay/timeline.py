@@ -135,7 +135,11 @@ class Timeline:
         blamed = data.failure.rank if data.failure and outcome == FAILED else None
         for span in self._gangs.pop(data.job, ()):
             span.outcome = outcome
-            if data.reason and outcome in (FAILED, PREEMPTED, RESIZED) and blamed in (None, span.rank):
+            if (
+                data.reason
+                and outcome in (FAILED, PREEMPTED, RESIZED)
+                and blamed in (None, span.rank)
+            ):
                 span.note(time, outcome, data.reason.message)
         for lane in self._lanes.pop(data.job, {}).values():
             for process in lane.tasks:

@@ -104,6 +104,7 @@ def test_both_queues_count_a_wait_from_the_latest_request():
     story.wait(180)
     story.submit(job="urgent", priority=10)
     story.exit("a", process.id, 143, "modest", cause="stopped")
+    story.start_all()
     now = (past := folded(story)).time.timestamp()
     (brief,) = cluster_view.cluster(past, Parameters(), {}, now)["queue"].items
     (full,) = queue_view.queue(past, Parameters(), now)["waiting"].items
