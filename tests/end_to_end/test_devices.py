@@ -85,14 +85,15 @@ def test_assignments_survive_restarts_and_a_wait_is_explained(fresh):
     first = fresh.covey("submit", "--gpus", "2", "--", "true")
     assert first.stderr.count("\n") == 1
     waiting = fresh.popen("run", "--gpus", "1", "--", *SHOW)
-    said = [waiting.stderr.readline() for _ in range(8)]
+    said = [waiting.stderr.readline() for _ in range(9)]
     job = said[0].split()[2]
     assert "box: busy: needs 1 GPU, 0 free: 1 short" in said[2]
-    assert said[3].split()[:2] == ["place", "2."]
-    assert said[4].split()[:4] == ["ahead", "1", "queued:", first.stdout.strip()]
+    assert said[3].split() == ["state", "waiting"]
+    assert said[4].split()[:2] == ["place", "2."]
+    assert said[5].split()[:4] == ["ahead", "1", "queued:", first.stdout.strip()]
     asked = ("covey: " + fresh.covey("why", job).stdout).splitlines(keepends=True)
     # The bound counts down.
-    assert asked.pop(6).split()[0] == said.pop(6).split()[0] == "bound"
+    assert asked.pop(7).split()[0] == said.pop(7).split()[0] == "bound"
     assert asked == said
     assert fresh.json("why", job)["ahead_count"] == 1
     blocked = fresh.covey("submit", "--after", pair, "--", "true").stdout.strip()
