@@ -88,7 +88,7 @@ def test_assignments_survive_restarts_and_a_wait_is_explained(fresh):
     said = [waiting.stderr.readline() for _ in range(9)]
     job = said[0].split()[2]
     assert "box: busy: needs 1 GPU, 0 free: 1 short" in said[2]
-    assert said[3].split() == ["state", "waiting"]
+    assert said[3].split() == ["state", "waiting", "(busy)"]
     assert said[4].split()[:2] == ["place", "2."]
     assert said[5].split()[:4] == ["ahead", "1", "queued:", first.stdout.strip()]
     asked = ("covey: " + fresh.covey("why", job).stdout).splitlines(keepends=True)
