@@ -90,7 +90,7 @@ def test_assignments_survive_restarts_and_a_wait_is_explained(fresh):
     assert "box: busy: needs 1 GPU, 0 free: 1 short" in said[2]
     assert said[3].split() == ["state", "waiting", "(busy)"]
     assert said[4].split()[:2] == ["place", "2."]
-    assert said[5].split()[:4] == ["ahead", "1", "queued:", first.stdout.strip()]
+    assert said[5].split()[:4] == ["ahead", "1", "waiting:", first.stdout.strip()]
     asked = ("covey: " + fresh.covey("why", job).stdout).splitlines(keepends=True)
     # The bound counts down.
     assert asked.pop(7).split()[0] == said.pop(7).split()[0] == "bound"
