@@ -84,7 +84,8 @@ def test_live_pages_equal_the_commands_and_actions_are_confirmed(fresh):
         assert then["gpu_hours"] == pytest.approx(told["gpu_hours"], abs=1e-8)
 
         page.get_by_role("link", name="queue", exact=True).click()
-        expect(page.locator(".waiters .job b")).to_have_text([urgent.id, first.id, second.id])
+        order = expect(page.locator(".waiters .job b"))
+        order.to_have_text([urgent.id, first.id, second.id])
         for job in (urgent, first, second):
             why, row = job.why(), waiter(page, job.id)
             expect(row.locator(".place")).to_have_text(str(why.place))
@@ -103,8 +104,18 @@ def test_live_pages_equal_the_commands_and_actions_are_confirmed(fresh):
         page.get_by_label("Secret").fill(secret)
         confirm(page, "Hold")
         wait_for(lambda: first.view().phase == "held")
+        order.to_have_text([urgent.id, second.id, first.id])
         act(page, f"Release job {first.id}")
         wait_for(lambda: first.view().phase == "queued")
+        order.to_have_text([urgent.id, first.id, second.id])
+
+        # The row that takes the place of the focused one does not inherit the focus.
+        button(page, f"Cancel job {first.id}").focus()
+        first.hold()
+        order.to_have_text([urgent.id, second.id, first.id])
+        expect(button(page, f"Cancel job {second.id}")).not_to_be_focused()
+        first.release()
+        order.to_have_text([urgent.id, first.id, second.id])
 
         button(page, f"Cancel job {second.id}").click()
         second.cancel()

@@ -19,11 +19,12 @@ function set(element, name, value) {
 }
 
 // Changing only what differs keeps the focus, the selection and the scroll positions.
+// A button is never handed on to another subject, since it may be focused or half pressed.
 export function morph(parent, children) {
   children.forEach((fresh, index) => {
     const old = parent.childNodes[index];
     if (!old) parent.append(fresh);
-    else if (old.nodeName !== fresh.nodeName) old.replaceWith(fresh);
+    else if (old.nodeName !== fresh.nodeName || old.dataset?.subject !== fresh.dataset?.subject) old.replaceWith(fresh);
     else if (old.nodeType === Node.TEXT_NODE) old.data === fresh.data || (old.data = fresh.data);
     else if (old.nodeName !== "CANVAS" && !old.isEqualNode(fresh)) update(old, fresh);
   });
