@@ -86,6 +86,8 @@ def with_torchrun(port: int) -> float:
 
 def main() -> None:
     os.environ.update(OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    # In a store that outlives a restart, torchrun's new ranks can read the old ones' addresses.
+    os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
     rounds = [(with_covey(), with_torchrun(29400 + turn)) for turn in range(ROUNDS)]
     for peer, seconds in zip(("covey", "torchrun"), zip(*rounds, strict=True), strict=True):
         emit_times(peer, "C.shrink", seconds)
