@@ -293,8 +293,11 @@ def test_reports_on_nodes_and_accounts(same):
         trap 'scontrol update nodename=small state=resume; scancel -u root' EXIT
         a=$(submit -w gpu1 -c4 --mem=2G --wrap 'sleep 600'); state $a RUNNING
         b=$(submit -w gpu2 --gres=gpu:1 --mem=1G --wrap 'sleep 600'); state $b RUNNING
-        for options in '' -N -l -Nl -s -h '-t idle' '-n gpu1' '-o %P' '-o %P,%m --noconvert'
+        for options in '' -l -s -h '-t idle' '-n gpu1' '-o %P' '-o %P,%m --noconvert'
         do show sinfo -p all,gpu $options; done
+        # Slurm's order of one node's partitions varies from run to run.
+        for options in -N -Nl
+        do show sinfo -p all $options; sinfo -hp all,gpu $options | sort; done
         show scontrol update NodeName=small State=DRAIN
         show scontrol update NodeName=small State=DRAIN 'Reason=bad fan'
         show sinfo -R -o '%E %t %N'; show sinfo -o '%c %m %G %D'; show sinfo -o '%N %C %F'
