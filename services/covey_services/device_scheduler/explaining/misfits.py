@@ -15,7 +15,7 @@ from covey_services.device_scheduler.explaining.needs import (
     too_little,
 )
 from covey_services.device_scheduler.placement import shapes
-from covey_services.device_scheduler.placement.fleet import Fleet, Machine
+from covey_services.device_scheduler.placement.fleet import Fleet, Machine, NodeGroup
 from covey_services.device_scheduler.placement.placer import admitted, capacity, usable
 from covey_services.device_scheduler.placement.shapes import Free, Shape, SlotGroup
 
@@ -26,27 +26,21 @@ def no_fit(shape: Shape, fleet: Fleet) -> tuple[str, str]:
     if not present:
         return "the cluster has no node.", "Start one with `covey node`."
     for group in shape.groups:
-        fits = capacity(group, admitted(group, fleet.ever.fitting(group.size)))
-        if fits < group.copies:
-            return _ending(group, fleet) or _whatever_its_length(group, fleet, present)
+        fitting = fleet.ever.fitting(group.size)
+        if capacity(group, admitted(group, fitting)) >= group.copies:
+            continue
+        brief = group._replace(lasts=-math.inf)
+        rooms = admitted(brief, fitting)
+        if (fits := capacity(brief, rooms)) >= group.copies:
+            return _ending(group, rooms)
+        curable = _closed(brief, fits, fleet) or _outdated(brief, fleet)
+        return curable or _too_small(brief, fits, present)
     problem = f"it needs {describe(shape)}. Each part fits the cluster, but not all at once."
     return problem, "Ask for less, or add a node."
 
 
-def _whatever_its_length(group: SlotGroup, fleet: Fleet, present: list[Machine]) -> tuple[str, str]:
-    group = group._replace(lasts=-math.inf)
-    fits = capacity(group, admitted(group, fleet.ever.fitting(group.size)))
-    return (
-        _closed(group, fits, fleet) or _outdated(group, fleet) or _too_small(group, fits, present)
-    )
-
-
-def _ending(group: SlotGroup, fleet: Fleet) -> tuple[str, str] | None:
-    """The problem and remedy if the slots would fit, but for nodes that end too soon."""
-    brief = group._replace(lasts=-math.inf)
-    rooms = admitted(brief, fleet.ever.fitting(group.size))
-    if capacity(brief, rooms) < group.copies:
-        return None
+def _ending(group: SlotGroup, rooms: dict[NodeGroup, int]) -> tuple[str, str]:
+    """The problem and remedy when the slots would fit, but for nodes that end too soon."""
     names = {name for nodes in rooms if not nodes.first.admits(group) for name in nodes.machines}
     span, verb = format_duration(group.lasts + SPARE_SECONDS), "end" + "s" * (len(names) == 1)
     problem = f"it needs nodes for {span}, and {some(names)} {verb} sooner."

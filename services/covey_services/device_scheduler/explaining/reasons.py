@@ -101,7 +101,7 @@ def shrunk(slots: int, claimant: str, user: str, ground: Ground) -> Reason:
 
 def resized(change: Change, fleet: Fleet) -> Reason:
     slots = change.grant.slots
-    drained = {slot.node for slot in slots if fleet.machines[slot.node].closed == "draining"}
+    drained = fleet.draining(slots)
     why = {
         "room": "there is room",
         "quota": "a quota allows no more",

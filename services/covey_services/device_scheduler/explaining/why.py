@@ -75,8 +75,7 @@ def _size(board: Board, gang: Grant) -> str:
     has = f"It has {len(gang.slots)} of {gang.least} to {gang.most} processes"
     if gang.resizing or gang.preempted:
         return f"{has}, and is stopping."
-    machines = board.placer.fleet.machines
-    if drained := {one.node for one in gang.slots if machines[one.node].closed == "draining"}:
+    if drained := board.placer.fleet.draining(gang.slots):
         stays = f"It stays on {needs.some(drained)} in spite of the drain"
         return f"{has}. {stays}, since it cannot have {gang.least} elsewhere."
     if len(gang.slots) == gang.most:

@@ -229,6 +229,10 @@ class Fleet:
             self.ending[machine.name] = machine
         self._refresh(machine)
 
+    def draining(self, slots: Iterable[Slot]) -> set[str]:
+        """The drained nodes among those of the slots."""
+        return {slot.node for slot in slots if self.machines[slot.node].closed == "draining"}
+
     def remove(self, name: str) -> None:
         """Forget a lost node that holds nothing."""
         machine = self.machines.pop(name)
