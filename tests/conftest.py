@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pika
 import pytest
 
+import covey
 from covey.local.broker import config
 from covey.local.broker.download import fetch_rabbitmq
 from covey.local.broker.server import Broker
@@ -94,6 +95,12 @@ def cluster(tmp_path_factory):
         cluster.covey("up", "--name", "main", *offer)
         yield cluster
         check_log(cluster.url)
+
+
+@pytest.fixture(scope="module")
+def client(cluster):
+    with covey.connect(cluster.url) as client:
+        yield client
 
 
 @pytest.fixture(scope="session")

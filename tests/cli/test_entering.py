@@ -17,12 +17,6 @@ from tests.cli.test_terminals import terminal  # noqa: F401
 from tests.harness import COVEY, is_running, wait_for
 
 
-@pytest.fixture(scope="module")
-def client(cluster):
-    with covey.connect(cluster.url) as client:
-        yield client
-
-
 @pytest.fixture
 def submit(client):
     jobs = []

@@ -23,12 +23,6 @@ from tests.wire.callers import unique
 from tests.wire.conformance import read_log
 
 
-@pytest.fixture(scope="module")
-def client(cluster):
-    with covey.connect(cluster.url) as client:
-        yield client
-
-
 @pytest.fixture
 def submit(client):
     jobs = []
