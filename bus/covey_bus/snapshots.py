@@ -6,14 +6,15 @@ the other is emptied and used. So the disk is bounded, and a whole snapshot alwa
 
 import asyncio
 import zlib
-from collections.abc import Iterable
+from collections.abc import AsyncIterable, Iterable, Iterator
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
 
 from covey_bus import log
 from covey_bus.connection import Connection
-from covey_schemas import keys, wire
+from covey_schemas import calls, keys, wire
 
 _CHUNK_BYTES = 1 << 20
 _STREAM_BYTES = 32 << 20
@@ -92,18 +93,18 @@ async def load(connection: Connection, services: Iterable[str]) -> dict[str, byt
     return found
 
 
-def pack(pieces: Iterable[bytes]) -> tuple[bytearray, int]:
-    """A snapshot in the form that `save` takes, and its size before that."""
-    packer, packed, size = zlib.compressobj(1), bytearray(), 0
-    for piece in pieces:
-        packed += packer.compress(piece)
-        size += len(piece)
-    packed += packer.flush()
-    return packed, size
+def pack(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """A snapshot as the chunks that `save` takes, so that it is never whole in memory."""
+    packer, packed = zlib.compressobj(1), bytearray()
+    for piece in chain(pieces, [None]):
+        packed += packer.flush() if piece is None else packer.compress(piece)
+        while len(packed) >= _CHUNK_BYTES or (packed and piece is None):
+            yield bytes(packed[:_CHUNK_BYTES])
+            del packed[:_CHUNK_BYTES]
 
 
 async def save(
-    connection: Connection, service: str, offset: int, anchor: str, packed: bytes
+    connection: Connection, service: str, offset: int, anchor: str, chunks: AsyncIterable[bytes]
 ) -> None:
     """Store a snapshot, on a connection with confirms."""
     streams, held = keys.snapshots(service), 0
@@ -118,11 +119,12 @@ async def save(
         stream = streams[newest is not None and newest.stream == streams[0]]
         await connection.delete(stream)
         await connection.declare_stream(stream, _ONE_SEGMENT)
-    starts = range(0, len(packed), _CHUNK_BYTES)
-    manifest = Manifest(offset, anchor, len(starts), wire.digest(packed), held + len(packed))
-    for start in starts:
-        chunk = b"\0" + packed[start : start + _CHUNK_BYTES]
-        connection.publish(stream, chunk, exchange="", persistent=True)
+    count, digest = 0, calls.digester()
+    async for chunk in chunks:
+        count, held = count + 1, held + len(chunk)
+        digest.update(chunk)
+        connection.publish(stream, b"\0" + chunk, exchange="", persistent=True)
         await connection.confirmed()
+    manifest = Manifest(offset, anchor, count, digest.hexdigest(), held)
     connection.publish(stream, msgspec.json.encode(manifest), exchange="", persistent=True)
     await connection.confirmed()

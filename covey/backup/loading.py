@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from datetime import UTC, datetime
 
 import msgspec
@@ -72,9 +72,9 @@ class _LogCopy:
         offset = (await log.extent(self._connection)).last
         for service in [name for name, old in self._offsets.items() if old == anchor.offset]:
             fields = msgspec.json.decode(self._bodies.pop(service), type=dict[str, msgspec.Raw])
-            packed, _ = snapshots.pack([msgspec.json.encode({**fields, "offset": offset})])
+            packed = snapshots.pack([msgspec.json.encode({**fields, "offset": offset})])
             digest = wire.digest(anchor.body)
-            await snapshots.save(self._connection, service, offset, digest, bytes(packed))
+            await snapshots.save(self._connection, service, offset, digest, _each(packed))
 
 
 async def load(backup: archive.Backup, stage: Stage, progress: Progress) -> Past:
@@ -152,3 +152,8 @@ async def _drop_start(connection: Connection, stage: Stage) -> None:
         while (await log.extent(connection)).first == 0:
             await asyncio.sleep(0.1)
     await asyncio.to_thread(stage.rabbitmqctl, "clear_policy", "trim")
+
+
+async def _each(chunks: Iterable[bytes]) -> AsyncIterator[bytes]:
+    for chunk in chunks:
+        yield chunk

@@ -1,6 +1,7 @@
 """Checks a command or query from an outside program, which may be any bytes at all."""
 
 from collections.abc import Mapping
+from functools import partial
 from hashlib import blake2b
 from typing import Any, TypeVar
 
@@ -38,9 +39,12 @@ class _Sent(Struct, gc=False):
     data: Raw = Raw(b"{}")
 
 
+digester = partial(blake2b, digest_size=10)
+
+
 def digest(content: bytes) -> str:
     """A short, stable name for some bytes."""
-    return blake2b(content, digest_size=10).hexdigest()
+    return digester(content).hexdigest()
 
 
 def read_call(

@@ -57,7 +57,6 @@ HEAD = Sender("root", Role.ADMIN, "covey")
 
 
 @lru_cache(maxsize=4096)
-@lru_cache(maxsize=1024)
 def of_login(login: str | None) -> Sender | None:
     """None for a login of a cluster with one user."""
     if found := _LOGIN.fullmatch(login or ""):

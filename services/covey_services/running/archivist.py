@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 from covey_bus import snapshots
 from covey_bus.connection import Connection, Delivery
@@ -24,13 +24,18 @@ class Archivist:
 
     def __init__(self, url: str, log_bytes: int) -> None:
         self._url = url
-        self._most_bytes = min(MOST_BYTES, log_bytes // 8)
+        self._log_bytes = log_bytes
         self._messages = self._bytes = self._last_size = 0
         self._latest: Delivery | None = None
         self._anchored = False
         self._writing: asyncio.Task[None] | None = None
         self.stored = asyncio.Event()
         """Set once any snapshot is safe."""
+
+    @property
+    def _most_bytes(self) -> int:
+        """It grows with the state, so that snapshots cost each job alike in any cluster."""
+        return min(max(MOST_BYTES, self._last_size // 2), self._log_bytes // 8)
 
     def saw(self, delivery: Delivery, message: Message | None) -> None:
         """Note a message that has been folded."""
@@ -57,10 +62,18 @@ class Archivist:
         offset, anchor = self._latest.offset, wire.digest(self._latest.body)
         names = list(services)
 
-        def work() -> Iterator[bytes | bytearray]:
+        def work() -> Iterator[bytes]:
+            """Each service's chunks with nothing after them, and last the size of all, unpacked."""
+            sizes = []
+
+            def measured(piece: bytes) -> bytes:
+                sizes.append(len(piece))
+                return piece
+
             for name in names:
-                packed, size = snapshots.pack(snapshot.take(fold, name, offset, anchor))
-                yield from (packed, b"%d" % size)
+                yield from snapshots.pack(map(measured, snapshot.take(fold, name, offset, anchor)))
+                yield b""
+            yield b"%d" % sum(sizes)
 
         self._messages = self._bytes = 0
         try:
@@ -72,13 +85,16 @@ class Archivist:
         self._writing.add_done_callback(lambda _: fork.close())
 
     async def _store(self, fork: Fork, services: list[str], offset: int, anchor: str) -> None:
+        async def chunks() -> AsyncIterator[bytes]:
+            while chunk := await fork.next():
+                yield chunk
+
         # Its own connection, so that making a stream delays no decision.
         try:
             async with await Connection.open(self._url, "snapshots", confirm=True) as connection:
-                self._last_size = 0
                 for service in services:
-                    await snapshots.save(connection, service, offset, anchor, await fork.next())
-                    self._last_size += int(await fork.next())
+                    await snapshots.save(connection, service, offset, anchor, chunks())
+                self._last_size = int(await fork.next())
             self.stored.set()
         except Unavailable as error:
             await self._retry_soon(error)

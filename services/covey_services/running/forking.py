@@ -20,7 +20,7 @@ class Fork:
     Raises OSError if there can be no child. Call `close` in any case.
     """
 
-    def __init__(self, work: Callable[[], Iterable[bytes | bytearray]]) -> None:
+    def __init__(self, work: Callable[[], Iterable[bytes]]) -> None:
         source, sink = os.pipe()
         self._results = open(source, "rb")  # noqa: SIM115
         # The warning is of locks that other threads hold.
@@ -34,8 +34,8 @@ class Fork:
         return await asyncio.to_thread(self._read)
 
     def _read(self) -> bytes:
-        size = int.from_bytes(self._results.read(_LENGTH_BYTES))
-        if not size or len(result := self._results.read(size)) < size:
+        size = int.from_bytes(length := self._results.read(_LENGTH_BYTES))
+        if not length or len(result := self._results.read(size)) < size:
             raise Unavailable(f"its process {self._pid} ended early")
         return result
 
@@ -46,7 +46,7 @@ class Fork:
         self._results.close()
 
 
-def _be_child(work: Callable[[], Iterable[bytes | bytearray]], results: BinaryIO) -> NoReturn:
+def _be_child(work: Callable[[], Iterable[bytes]], results: BinaryIO) -> NoReturn:
     try:
         # A collection would copy every page, and a kept socket would outlive a killed parent.
         gc.disable()
