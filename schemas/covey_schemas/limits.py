@@ -40,7 +40,7 @@ REPEAT_WINDOW = 10_000
 It is part of the log's format: with another value, an old log would fold differently.
 """
 
-OPEN_JOBS = 100_000
+OPEN_JOBS = 200_000
 """Jobs that are waiting or running."""
 
 ENDED_JOBS = 10_000

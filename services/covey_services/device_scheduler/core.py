@@ -38,6 +38,7 @@ from covey_services.device_scheduler.queue import amounts, order
 from covey_services.device_scheduler.queue.board import Board
 from covey_services.device_scheduler.queue.order import Turn
 from covey_services.device_scheduler.queue.preemption import Preemption, Victim
+from covey_services.device_scheduler.queue.prospects import Prospects
 from covey_services.device_scheduler.queue.resizing import Resizing, enlarged
 from covey_services.device_scheduler.queue.waiting import Kind, Subqueue
 from covey_services.device_scheduler.queue.walk import Walk
@@ -56,6 +57,9 @@ from covey_services.kernel.decisions import (
 )
 
 _REASONS_REMEMBERED = 100
+_SHAPES_OBSERVED = 10_000
+
+_Sizes = tuple[amounts.Amounts, int] | None
 
 
 class DeviceScheduler(Supplies):
@@ -72,19 +76,23 @@ class DeviceScheduler(Supplies):
         super().__init__(state)
         policy = policy or policies.POLICIES[policies.DEFAULT]()
         self.placer = Placer(self.fleet, policy, choosers or {})
+        self._prospects = Prospects(self.fleet, self.grants)
         self._no_fit: dict[Shape, Reason] = {}
         self._rejudged: dict[Kind, Subqueue] = {}
         self._next_walk = math.inf
+        self._rested = -math.inf
+        """Until then, walks are brief."""
 
     def board(self, now: float) -> Board:
         """What the queue's rules look at."""
         state, held = self.state, (self.queue, self.grants, self.standing, self.placer)
-        return Board(now, state.config, *held, self.ancestors, state.preempted)
+        indexes = self.lineup, self._prospects
+        return Board(now, state.config, *held, *indexes, self.ancestors, state.preempted)
 
     def take_over(self) -> None:
         super().take_over()
         self.suspected.clear()
-        for shape in self.shapes.values():
+        for shape in list(self.shapes.values())[-_SHAPES_OBSERVED:]:
             self._observe(shape)
 
     def _observe(self, shape: Shape) -> None:
@@ -160,13 +168,14 @@ class DeviceScheduler(Supplies):
         subqueue = self.queue.add(kind, waiter)
         try:
             if subqueue.verdict is None:
-                self._judge(subqueue)
+                self._judge(subqueue, {})
             if subqueue.verdict:
                 return self._hopeless(subqueue)
             while True:
                 walk, changes = Walk(self.board(now)), self.queue.changes
                 own = order.last(waiter, subqueue)
-                for turn in order.turns(walk.board) if walk.has_room(subqueue) else ():
+                depth = self._depth(now) if newcomer.request.wait else order.DEPTH
+                for turn in order.turns(walk.board, depth) if walk.has_room(subqueue) else ():
                     if turn.waiter is waiter:
                         own = turn
                         if not walk.excess(turn) and (granted := walk.grant(turn)):
@@ -237,6 +246,8 @@ class DeviceScheduler(Supplies):
         for allocation in self._done_avoiding(now):
             yield from self._for(allocation, self._stop_avoiding(allocation))
         yield from self._judge_all()
+        if self.queue_grew:
+            self.queue_grew, self._next_walk = False, min(self._next_walk, max(now, self._rested))
         if self.room_changed or self._next_walk <= now:
             yield from self._start_waiters(now)
             yield from self._resize(now) if self.grants.elastic else ()
@@ -273,11 +284,19 @@ class DeviceScheduler(Supplies):
         self.must_rejudge = False
         return list(subqueues.values())
 
-    def _judge(self, subqueue: Subqueue) -> None:
+    def _size_up(self, shape: Shape) -> _Sizes:
+        """What a shape needs and on how many nodes, if it could ever fit."""
+        if not self.placer.could_ever(shape):
+            return None
+        return amounts.needed(shape, self.fleet.ever), amounts.fewest_nodes(shape, self.fleet.ever)
+
+    def _judge(self, subqueue: Subqueue, known: dict[Shape, _Sizes]) -> None:
+        """Many users' subqueues have one shape, so those judged together share what is `known`."""
+        if (shape := subqueue.shape) not in known:
+            known[shape] = self._size_up(shape)
         verdict: str = Code.NO_FIT
-        if self.placer.could_ever(shape := subqueue.shape):
-            subqueue.need = amounts.needed(shape, self.fleet.ever)
-            subqueue.nodes = amounts.fewest_nodes(shape, self.fleet.ever)
+        if sizes := known[shape]:
+            subqueue.need, subqueue.nodes = sizes
             verdict = Code.QUOTA if self.standing.beyond(subqueue.user, subqueue.need) else ""
         if verdict != subqueue.verdict:
             self.queue.judge(subqueue, verdict)
@@ -285,9 +304,10 @@ class DeviceScheduler(Supplies):
 
     def _judge_all(self) -> Decisions:
         """Judge what is new or may have changed."""
+        known: dict[Shape, _Sizes] = {}
         for subqueue in self._unjudged() if self.must_rejudge or self.queue.unjudged else ():
             try:
-                self._judge(subqueue)
+                self._judge(subqueue, known)
             except Exception as error:
                 yield Fault(error)
                 for allocation in self._waiters(subqueue):
@@ -309,19 +329,28 @@ class DeviceScheduler(Supplies):
     def _waiters(self, subqueue: Subqueue) -> list[Allocation]:
         return [self.state.allocations[waiter.allocation] for waiter in subqueue.waiters]
 
+    def _depth(self, now: float) -> int:
+        return order.DEPTH if self._rested <= now else order.BRIEF_DEPTH
+
     def _start_waiters(self, now: float) -> Decisions:
         """Walk the queue until nothing more can start. Each grant may change its order."""
         self._next_walk, changes = math.inf, -1
+        depth = self._depth(now)
         while self.queue.of_user and self.queue.changes != changes:
             walk, changes = Walk(self.board(now)), self.queue.changes
             preemption = Preemption(walk)
-            for turn in order.turns(walk.board):
+            for turn in order.turns(walk.board, depth):
                 yield from self._try(walk, turn, preemption)
                 if self.queue.changes != changes:
                     yield from self._judge_all()
                     break
             else:
                 self._next_walk = walk.wake
+                if len(walk.passed) >= order.BRIEF_DEPTH:
+                    if depth == order.BRIEF_DEPTH:
+                        self._next_walk = min(walk.wake, self._rested)
+                    else:
+                        self._rested = now + len(walk.passed) * order.REST_SECONDS
                 yield from self._retell(walk)
         self.room_changed = False
 
@@ -419,8 +448,9 @@ class DeviceScheduler(Supplies):
     def judged(self, now: float) -> Board:
         """The board, for a reader that decides nothing."""
         self.age(now)
+        known: dict[Shape, _Sizes] = {}
         for subqueue in self._unjudged():
-            self._judge(subqueue)
+            self._judge(subqueue, known)
         return self.board(now)
 
 

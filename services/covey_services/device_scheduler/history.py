@@ -17,13 +17,14 @@ from covey_services.device_scheduler.placement.shapes import (
 )
 from covey_services.device_scheduler.queue import amounts
 from covey_services.device_scheduler.queue.grants import Grant, Grants
+from covey_services.device_scheduler.queue.lineup import Lineup
 from covey_services.device_scheduler.queue.preemption import TRUCE_SECONDS
 from covey_services.device_scheduler.queue.standing import Standing
 from covey_services.device_scheduler.queue.waiting import CLAIMING, Kind, Queue, Waiter
 from covey_services.device_scheduler.state import Allocation, Drain, SchedulerState
 from covey_services.kernel import roster
 from covey_services.kernel.alarms import Alarms
-from covey_services.kernel.budget import Budget, weight
+from covey_services.kernel.budget import Budget, shared, weight
 from covey_services.kernel.core import Core, folds
 
 _GENERATIONS = 8
@@ -53,6 +54,7 @@ class AllocationHistory(Core):
         self.queue = Queue()
         self.grants = Grants(self.fleet)
         self.standing = Standing(self.state.use, self.state.quotas)
+        self.lineup = Lineup(self.queue, self.standing)
         self.suspected: dict[str, str] = {}
         self.suspensions = Alarms()
         self.avoiders: dict[str, Allocation] = {}
@@ -68,7 +70,7 @@ class AllocationHistory(Core):
         """The nodes whose latest report has an end that the scheduler has yet to date."""
         self.vacated: dict[str, float] = {}
         """When each node last gave something back, as far as this instance has seen."""
-        self.must_rejudge = self.room_changed = True
+        self.must_rejudge = self.room_changed = self.queue_grew = True
         self.news: str | None = None
         """The latest event that made room, which is the cause of the grants that follow."""
         busy = {slot.node for held in self.state.allocations.values() for slot in held.slots or ()}
@@ -113,10 +115,11 @@ class AllocationHistory(Core):
             closed, self.departed[name] = "lost", None
         elif name in self.state.drains or member.report.leaving:
             closed = "draining"
-        self.fleet.describe(member.report, closed, ends)
+        self.room_changed = True
+        if self.fleet.describe(member.report, closed, ends):
+            self.must_rejudge = self.choice_changed = True
         drain = self.state.drains.get(name)
         self.fleet.machines[name].note = drain.reason if drain else None
-        self.must_rejudge = self.room_changed = self.choice_changed = True
 
     def _end(self, name: str, member: roster.Member) -> float:
         self.undated.pop(name, None)
@@ -245,7 +248,7 @@ class AllocationHistory(Core):
             self.standing.settle(allocation.account, fact.steady)
             self.room_changed |= bool(allocation.request.more)
         else:
-            allocation.waiting, self.room_changed = data.reason, True
+            allocation.waiting, self.queue_grew = shared(data.reason), True
         self._index(name, allocation)
 
     @folds(allocations.AllocationPreempted)
@@ -315,6 +318,7 @@ class AllocationHistory(Core):
     def _quota_changed(self, data: quotas.QuotaChanged | quotas.QuotaCleared, fact: Fact) -> None:
         self.state.quotas.apply(data)
         self.standing.requote()
+        self.lineup.forget()
         self.must_rejudge = self.room_changed = True
         self.news = fact.id
 

@@ -1,5 +1,6 @@
 """The job driver: accepts jobs and sees each through to one outcome."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from covey_services.kernel.decisions import Answer, Decisions, Emit, contained
 _NONCE_LENGTH = 12
 _LARGE_KEPT = 16
 """So many large jobs are known after their end whatever they weigh, since others wait for them."""
+_INHERITED_AT_ONCE, _INHERITED_SECONDS = 2000, 0.1
 
 
 class JobDriver(JobStalls):
@@ -35,12 +37,23 @@ class JobDriver(JobStalls):
     def __init__(self, state: DriverState | None = None) -> None:
         super().__init__(state)
         self._alarms = Alarms()
+        self._inherited: list[str] = []
+        self._next_look = 0.0
         self._open_sizes, self._ended_sizes = Budget(), Budget()
 
     def take_over(self) -> None:
-        for job in self.state.jobs.values():
-            if job.outcome is None:
-                self._open_sizes.add(job.id, weight(job.spec))
+        """A predecessor can have left any job's step undone, least likely one's that queues."""
+        known, waiters = self.state.jobs, self.state.waiters
+        self._inherited = sorted(known, key=waiters.__contains__)[::-1]
+        self.changed = {}
+
+    def _inherit(self) -> None:
+        """Look at some more of those, so that new work need not wait for all."""
+        for _ in range(min(_INHERITED_AT_ONCE, len(self._inherited))):
+            if (job := self.state.jobs.get(self._inherited.pop())) is not None:
+                self.changed[job.id] = None
+                if job.outcome is None:
+                    self._open_sizes.add(job.id, weight(job.spec))
 
     @handles(jobs.SubmitJob)
     def _submit(self, spec: jobs.SubmitJob, request: Request, now: float) -> Decisions:
@@ -120,6 +133,9 @@ class JobDriver(JobStalls):
 
     def reconcile(self, now: float) -> Decisions:
         known = self.state.jobs
+        if self._inherited and self._next_look <= now:
+            self._inherit()
+            self._next_look = now + _INHERITED_SECONDS
         self.changed.update(dict.fromkeys(self._alarms.due(now)))
         while self.changed:
             batch, self.changed = self.changed, {}
@@ -161,7 +177,8 @@ class JobDriver(JobStalls):
         yield Emit(name, engine.event(jobs.JobForgotten, job), job.step)
 
     def wake_at(self) -> float | None:
-        return self._alarms.next()
+        alarm = self._alarms.next()
+        return min(self._next_look, alarm or math.inf) if self._inherited else alarm
 
     def is_urgent(self, request: Request) -> bool:
         return isinstance(request.data, jobs.CancelJob) and request.data.job in self.state.jobs

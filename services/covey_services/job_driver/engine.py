@@ -89,6 +89,7 @@ def advance(work: Workload, jobs: dict[str, Job], touched: dict[str, None]) -> D
         while touched:
             if (holding := job.holdings.get(touched.popitem()[0])) is not None:
                 yield from _tend(work, holding)
+        touched.clear()  # An emptied dict keeps its table.
         yield from work.request()
 
 

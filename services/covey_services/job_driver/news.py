@@ -15,6 +15,7 @@ from covey_services.job_driver import endings, solo, tasks
 from covey_services.job_driver.history import JobHistory, Process
 from covey_services.job_driver.state import Array, Holding, Job
 from covey_services.kernel import roster
+from covey_services.kernel.budget import shared
 from covey_services.kernel.core import folds, folds_in_order
 
 News = TypeVar("News", Start, Exit)
@@ -41,7 +42,7 @@ class JobNews(JobHistory):
     def _waiting(self, data: allocations.AllocationWaiting, fact: Fact) -> None:
         self._note_waiter(fact.subject, data.allocation, data.reason.code != Code.NO_FIT)
         if holding := self._holding(data.allocation, fact):
-            holding.waiting = data.reason
+            holding.waiting = shared(data.reason)
             holding.had_choice |= data.avoiding
 
     @folds(allocations.AllocationGranted)

@@ -47,6 +47,9 @@ from covey_services.process_manager.history import ProcessHistory
 from covey_services.process_manager.liveness import OWN_BEAT, Liveness
 from covey_services.process_manager.state import ManagerState, Node, Process
 
+_REPORTS_AWAITED = 100
+"""A large cluster's reports, all at once, would delay every job behind them in the log."""
+
 
 class ProcessManager(ProcessHistory):
     """Decides on top of the processes' history and the nodes' heartbeats."""
@@ -57,6 +60,8 @@ class ProcessManager(ProcessHistory):
         super().__init__(state)
         self._liveness = Liveness()
         self._owe_report: dict[str, None] = {}
+        self._reporting: set[str] = set()
+        """Those whose report is awaited. A beat later, they no longer hold up the others."""
         self._synced: dict[str, str] = {}
         self._unread: dict[str, Heartbeat] = {}
         self._in_doubt: set[str] = set()
@@ -72,6 +77,7 @@ class ProcessManager(ProcessHistory):
         node = self.state.nodes.get(beat.node)
         if beat.node == OWN_BEAT:
             self._liveness.tick()
+            self._reporting.clear()
         elif node is None or node.gone:
             self._owe_report[beat.node] = None
         else:
@@ -246,14 +252,15 @@ class ProcessManager(ProcessHistory):
             if name not in self.changed_nodes and not (node := nodes[name]).gone:
                 yield Emit(name, NodeLost(name, node.join), node.join)
         while self.changed_nodes:
-            name = self.changed_nodes.popitem()[0]
+            self._reporting.discard(name := self.changed_nodes.popitem()[0])
             present = name in nodes and not nodes[name].gone
             yield from contained(self._sync(name, nodes[name]) if present else self._bury(name))
         if self.to_adjust:
             due, self.to_adjust = self.to_adjust, {}
             yield from contained(_adjustments(due.values()))
-        while self._owe_report:
-            yield Tell(self._owe_report.popitem()[0], Report())
+        while self._owe_report and len(self._reporting) < _REPORTS_AWAITED:
+            self._reporting.add(name := self._owe_report.popitem()[0])
+            yield Tell(name, Report())
         while self.changed_stops:
             ticket = self.changed_stops.popitem()[0]
             yield from contained(self._close_stop(ticket), partial(refuse, ticket))
@@ -310,7 +317,7 @@ class ProcessManager(ProcessHistory):
                 for process in live.values()
                 if process.stopping or (process.pid is not None and process.id not in node.alive)
             )
-        if capabilities.DRAIN_NOTICE in node.report.capabilities:
+        if capabilities.DRAIN_NOTICE in node.report.capabilities and name not in self._owe_report:
             yield Tell(name, DrainNotice(name in self.state.drained))
         if strays := sorted(node.alive - live.keys()):
             yield Tell(name, Halt(strays))

@@ -1,19 +1,18 @@
 """What keeps a request off each node, and who holds what it needs."""
 
 from collections.abc import Callable
+from functools import cache, lru_cache
 
 from covey_schemas.allocations import Shortfall
 from covey_schemas.capabilities import ENGINE_TITLES
 from covey_schemas.resources import GPU
 from covey_schemas.units import format_duration, plural
-from covey_services.device_scheduler.explaining.needs import (
-    too_little,
-)
+from covey_services.device_scheduler.explaining.needs import Amount, too_little
 from covey_services.device_scheduler.explaining.reasons import kept_for
 from covey_services.device_scheduler.placement import shapes
 from covey_services.device_scheduler.placement.fleet import Fleet, Machine
 from covey_services.device_scheduler.placement.placer import usable
-from covey_services.device_scheduler.placement.shapes import Shape, SlotGroup
+from covey_services.device_scheduler.placement.shapes import Free, Shape, SlotGroup, SlotSize
 from covey_services.device_scheduler.queue.grants import Grant, Grants
 from covey_services.device_scheduler.queue.reservation import Reserved
 
@@ -50,6 +49,12 @@ def _concerned(shape: Shape, fleet: Fleet) -> list[Machine]:
     return [machine for machine in machines if machine.closed != "lost"] or machines
 
 
+@lru_cache(maxsize=1024)
+def _lacking(free: Free, size: SlotSize, copies: int) -> list[Amount]:
+    """Most nodes are like many others."""
+    return list(too_little(free, size, copies))
+
+
 def _problem(
     machine: Machine, group: SlotGroup, reserved: Reserved, title: Callable[[str], str]
 ) -> str:
@@ -63,15 +68,15 @@ def _problem(
     if machine.closes - group.lasts <= machine.time:
         left = format_duration(max(0, machine.ends - machine.time))
         return f"ends in {left}, which is too soon for its time limit and grace"
-    if not machine.admits(group._replace(avoiding=False)):
+    if not machine.admits(group._replace(avoiding=False) if group.avoiding else group):
         return "not the runtime, node or rack that was asked for"
-    if amounts := list(too_little(machine.total, size, copies)):
+    if amounts := _lacking(machine.total, size, copies):
         withheld = f" ({len(machine.withheld)} withheld)" if machine.withheld else ""
         parts = (f"needs {a.wanted}, has {a.had} in all: {a.short} short" for a in amounts)
         return f"too small: {'; '.join(parts)}{withheld}"
     if machine.closed:
         return _CLOSED[machine.closed] + (f" ({machine.note})" if machine.note else "")
-    if amounts := list(too_little(machine.free, size, copies)):
+    if amounts := _lacking(machine.free, size, copies):
         parts = (f"needs {a.wanted}, {a.had} free: {a.short} short" for a in amounts)
         return f"busy: {'; '.join(parts)}"
     free = reserved.spare(machine, machine.free)
@@ -83,14 +88,18 @@ def _problem(
 
 def holders(shape: Shape, fleet: Fleet, grants: Grants) -> list[Grant]:
     """Those that hold some of what the request lacks, on a node where it could run."""
+
+    @cache
+    def lacked(total: Free, free: Free, group: SlotGroup) -> set[str]:
+        most = usable(group, shapes.room(total, group.size))
+        return {one.flag for one in too_little(free, group.size, most)} if most else set()
+
     found: dict[str, Grant] = {}
     for machine in fleet.machines.values():
         for group in shape.groups:
-            if machine.closed or not machine.admits(group):
-                continue
-            if most := usable(group, shapes.room(machine.total, group.size)):
-                flags = {one.flag for one in too_little(machine.free, group.size, most)}
-                theirs = (grants.all[name] for name in machine.holders)
+            is_open = not machine.closed and machine.admits(group)
+            if flags := is_open and lacked(machine.total, machine.free, group):
+                theirs = map(grants.all.__getitem__, machine.holders)
                 found |= {one.allocation: one for one in theirs if _takes(one.shape, flags)}
     return list(found.values())
 

@@ -15,11 +15,11 @@ from covey_services.device_scheduler.placement.shapes import shape_of
 from covey_services.device_scheduler.queue import forecast, order
 from covey_services.device_scheduler.queue.board import Board
 from covey_services.device_scheduler.queue.grants import Grant
-from covey_services.device_scheduler.queue.order import Tier, Turn
+from covey_services.device_scheduler.queue.order import Turn
 from covey_services.device_scheduler.queue.reservation import Reserved
 from covey_services.device_scheduler.queue.resizing import Resizing
 from covey_services.device_scheduler.queue.standing import Excess
-from covey_services.device_scheduler.queue.waiting import CLAIMING, Subqueue
+from covey_services.device_scheduler.queue.waiting import CLAIMING, Subqueue, Tier
 from covey_services.device_scheduler.queue.walk import Walk
 from covey_services.device_scheduler.state import Allocation
 

@@ -6,10 +6,13 @@ a placement follows the number of groups that fit, not the number of nodes.
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
+
+from msgspec import structs
 
 from covey_schemas.lifetimes import SPARE_SECONDS
 from covey_schemas.nodes import Device, NodeJoined
@@ -46,6 +49,23 @@ class Machine:
         self.used: dict[tuple[str, str], int] = {}
         self.holders: dict[str, int] = {}
         """How many slots each allocation has here."""
+
+    @property
+    def is_out(self) -> bool:
+        """Whether it would get no work even if nothing ran."""
+        return self.closed in ("lost", "draining")
+
+    def is_as_before(self, report: NodeJoined, closed: str | None, ends: float) -> bool:
+        """Whether news of a node that stays in use is only of what runs there."""
+        steady = not (self.is_out or self.withheld) and closed in (None, "settling")
+        same = structs.replace(report, processes=self.report.processes) == self.report
+        return steady and same and ends == self.ends
+
+    def copy(self) -> "Machine":
+        """One on which to try things out."""
+        machine = Machine.__new__(Machine)
+        machine.__dict__ = vars(self) | {"used": dict(self.used), "holders": dict(self.holders)}
+        return machine
 
     def describe(self, report: NodeJoined, withheld: dict[tuple[str, str], str]) -> None:
         """Take a new report."""
@@ -180,6 +200,9 @@ class Fleet:
         self.ever = NodeGroups()
         """Lost and draining nodes are left out."""
         self._stale: dict[str, Machine] = {}
+        self._changes: OrderedDict[str, int] = OrderedDict()
+        """The number of each node's latest change, in order."""
+        self._change = 0
         self._reporters: dict[str, dict[str, None]] = {}
         self._owners: dict[str, str] = {}
         self.runtimes: Counter[str | None] = Counter()
@@ -200,11 +223,36 @@ class Fleet:
     def now(self) -> NodeGroups:
         """The nodes by what is free."""
         # Regrouping waits until it is needed, which in a replay is never.
-        while self._stale:
-            machine = self._stale.pop(next(iter(self._stale)))
-            machine.free = machine.left()
-            self._now.file(machine, None if machine.closed else machine.free)
+        if self._stale:
+            stale, self._stale = self._stale, {}
+            for machine in stale.values():
+                machine.free = machine.left()
+                self._file(machine, None if machine.closed else machine.free)
         return self._now
+
+    def _file(self, machine: Machine, free: Free | None) -> None:
+        self._now.file(machine, free)
+        self._changes[machine.name] = self._change = self._change + 1
+        self._changes.move_to_end(machine.name)
+
+    def changes_since(self, seen: int) -> tuple[list[str], int]:
+        """The nodes that have changed or gone since change `seen`, and the latest's number."""
+        self.now()
+        latest = itertools.takewhile(lambda one: one[1] > seen, reversed(self._changes.items()))
+        return [name for name, _ in latest], self._change
+
+    def copy(self) -> "Fleet":
+        """The same nodes and holdings, with none still settling, to try placements on."""
+        self.now()
+        fleet = Fleet()
+        fleet.time, fleet.runtimes, fleet._owners = self.time, self.runtimes, dict(self._owners)
+        fleet._reporters = self._reporters
+        for name, machine in self.machines.items():
+            machine = fleet.machines[name] = machine.copy()
+            machine.closed = machine.closed if machine.is_out else None
+            fleet._now.file(machine, None if machine.closed else machine.free)
+        fleet.ending = {name: fleet.machines[name] for name in self.ending}
+        return fleet
 
     def idle(self) -> "Fleet":
         """The same nodes, with nothing held and none still settling."""
@@ -215,9 +263,14 @@ class Fleet:
             idle.describe(machine.report, closed, machine.ends)
         return idle
 
-    def describe(self, report: NodeJoined, closed: str | None, ends: float = math.inf) -> None:
-        """Take a node's latest report and standing."""
-        if (machine := self.machines.get(report.node)) is None:
+    def describe(self, report: NodeJoined, closed: str | None, ends: float = math.inf) -> bool:
+        """Take a node's latest report and standing. Whether that can change what could ever fit."""
+        machine = self.machines.get(report.node)
+        if machine is not None and machine.is_as_before(report, closed, ends):
+            machine.report, machine.closed = report, closed
+            self._stale[machine.name] = machine
+            return False
+        if machine is None:
             machine = self.machines[report.node] = Machine(report, next(self._orders))
         else:
             self.runtimes -= Counter([machine.report.runtime])
@@ -228,6 +281,7 @@ class Fleet:
         if ends < math.inf:
             self.ending[machine.name] = machine
         self._refresh(machine)
+        return True
 
     def draining(self, slots: Iterable[Slot]) -> set[str]:
         """The drained nodes among those of the slots."""
@@ -238,7 +292,7 @@ class Fleet:
         machine = self.machines.pop(name)
         self.runtimes -= Counter([machine.report.runtime])
         self._stale.pop(name, None)
-        self._now.file(machine, None)
+        self._file(machine, None)
         self._owners = {uuid: owner for uuid, owner in self._owners.items() if owner != name}
         for reporters in self._reporters.values():
             reporters.pop(name, None)
@@ -257,7 +311,7 @@ class Fleet:
                 withheld[device.type, device.id] = reason
         machine.describe(machine.report, withheld)
         self._stale[machine.name] = machine
-        self.ever.file(machine, None if machine.closed in ("lost", "draining") else machine.total)
+        self.ever.file(machine, None if machine.is_out else machine.total)
         if machine.closed == "lost" and not machine.holders:
             for name in rivals:
                 if self.machines[name].closed != "lost":
@@ -286,6 +340,7 @@ class Fleet:
                 self._refresh(machine)
 
 
+@lru_cache(maxsize=4096)
 def _whole(device: Device) -> Gpu:
     memory, mig = cards.nominal_memory(device), cards.is_mig_instance(device)
     return Gpu(WHOLE, device.model or "", memory, mig)

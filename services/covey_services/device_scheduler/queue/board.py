@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from covey_schemas.quotas import Config
 from covey_services.device_scheduler.placement.placer import Placer
 from covey_services.device_scheduler.queue.grants import Grant, Grants
+from covey_services.device_scheduler.queue.lineup import Lineup
+from covey_services.device_scheduler.queue.prospects import Prospects
 from covey_services.device_scheduler.queue.standing import Standing
 from covey_services.device_scheduler.queue.waiting import Queue
 
@@ -20,6 +22,8 @@ class Board:
     grants: Grants
     standing: Standing
     placer: Placer
+    lineup: Lineup
+    prospects: Prospects
     ancestors: Callable[[str | None], list[Grant]]
     """What a job holds, and the job that submitted it, and so on."""
     preempted: dict[str, dict[str, float]]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Container, Iterable
-from copy import copy
 from dataclasses import dataclass, replace
 
 from covey_schemas.resources import Slot
@@ -13,8 +12,6 @@ from covey_services.device_scheduler.queue.amounts import Amounts, granted
 
 Timeline = list[tuple[float, Free]]
 """What a node has free from each time on. The first time is 0, and the last is infinite."""
-Step = tuple[float, float, int, int]
-_SHAPES_REMEMBERED = 64
 
 
 @dataclass(eq=False, slots=True)
@@ -89,7 +86,6 @@ class Grants:
         self.surplus: dict[str, Grant] = {}
         """The parts that elastic grants could give up."""
         self._timelines: dict[str, Timeline] = {}
-        self._steps: dict[str, dict[object, list[Step]]] = {}
 
     @property
     def may_yield(self) -> bool:
@@ -121,13 +117,6 @@ class Grants:
     def forget(self, node: str) -> None:
         """Note that a node is no more."""
         self._timelines.pop(node, None)
-        self._steps.pop(node, None)
-
-    def steps(self, machine: Machine) -> dict[object, list[Step]]:
-        """Room to remember what was read off a node's latest `timeline`."""
-        if len(known := self._steps[machine.name]) >= _SHAPES_REMEMBERED:
-            known.clear()
-        return known
 
     def timeline(self, machine: Machine) -> Timeline:
         """It is the same object until the node changes. Call `Fleet.now` first."""
@@ -135,11 +124,10 @@ class Grants:
         if known is not None and known[0][1] is machine.free:
             return known
         timeline = self._timelines[machine.name] = [(0, machine.free)]
-        self._steps[machine.name] = {}
         holders = map(self.all.__getitem__, machine.holders)
         parts = (part for one in holders for part in (one.parts() if one.ceded else [one]))
         ending = [one for one in parts if one.end < math.inf]
-        future = scratch(machine)
+        future = machine.copy()
         for grant in sorted(ending, key=lambda grant: grant.end):
             if here := grant.by_node().get(machine.name):
                 give_back(future, here)
@@ -152,7 +140,7 @@ class Grants:
         earlier = [one for name in machine.holders if (one := self.all[name]).since < time]
         if len(earlier) == len(machine.holders):
             return machine.total
-        future = scratch(machine)
+        future = machine.copy()
         for grant in earlier:
             give_back(future, grant.by_node()[machine.name])
         return future.left()
@@ -162,14 +150,7 @@ def _key(grant: Grant, place: int) -> str:
     return f"{grant.allocation}/{place}"
 
 
-def scratch(machine: Machine) -> Machine:
-    """A copy on which to try things out."""
-    machine = copy(machine)
-    machine.used = dict(machine.used)
-    return machine
-
-
 def give_back(machine: Machine, parts: Iterable[tuple[SlotSize, Slot]], sign: int = 1) -> None:
-    """Free slots on a `scratch` machine, or with a `sign` of -1 take them again."""
+    """Free slots on a machine's copy, or with a `sign` of -1 take them again."""
     for size, slot in parts:
         machine.take(size, slot, -sign)

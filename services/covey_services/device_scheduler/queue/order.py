@@ -2,29 +2,25 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator
-from enum import IntEnum
-from itertools import islice, repeat
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
-from covey_services.device_scheduler.queue.amounts import NOTHING, Amounts, of_cluster
+from covey_services.device_scheduler.queue.amounts import NOTHING, of_cluster
 from covey_services.device_scheduler.queue.board import Board
 from covey_services.device_scheduler.queue.standing import Promises
-from covey_services.device_scheduler.queue.waiting import CLAIMING, Subqueue, Waiter
+from covey_services.device_scheduler.queue.waiting import CLAIMING, Subqueue, Tier, Waiter
 
 DEPTH_PER_USER = 101
 DEPTH = 2000
 """How many different requests are tried each time that room appears."""
+BRIEF_DEPTH = 128
+REST_SECONDS = 1 / DEPTH
+"""After a deeper walk than that, walks are brief for so long for each turn that it had."""
 LATE_SHARE = 0.25
 """A user's jobs are not overdue while those that were hold so much of the cluster."""
-
-
-class Tier(IntEnum):
-    """Within a priority."""
-
-    OVERDUE = 0
-    GUARANTEED = 1
-    ORDINARY = 2
+_ORDINARY, _WAITER = Tier.ORDINARY, itemgetter(0)
 
 
 class Turn(NamedTuple):
@@ -39,13 +35,14 @@ class Turn(NamedTuple):
     """None of its user's waiters comes before it, unless as a claimant."""
 
 
-def turns(board: Board) -> Iterator[Turn]:
+def turns(board: Board, depth: int = DEPTH) -> Iterator[Turn]:
     """The first waiter of each subqueue, in the order in which they are tried."""
-    lines = (
-        _line(board, user, ((one.first, one) for one in islice(own, DEPTH_PER_USER)), False)
-        for user, own in board.queue.of_user.items()
-    )
-    return islice(heapq.merge(*lines), DEPTH)
+
+    def line(user: str) -> Iterator[Turn]:
+        own = islice(board.queue.of_user[user], DEPTH_PER_USER)
+        return _line(board, user, ((one.first, one) for one in own), False)
+
+    return islice(_merged(board, line), depth)
 
 
 def last(waiter: Waiter, subqueue: Subqueue) -> Turn:
@@ -55,36 +52,59 @@ def last(waiter: Waiter, subqueue: Subqueue) -> Turn:
 
 def everyone(board: Board) -> Iterator[Turn]:
     """Every waiter that could start, in the order that results if each starts in its turn."""
-    lines = (
-        _line(board, user, heapq.merge(*(zip(one.waiters, repeat(one)) for one in own)), True)
-        for user, own in board.queue.of_user.items()
-    )
-    return heapq.merge(*lines)
+
+    def line(user: str) -> Iterator[Turn]:
+        own = [(waiter, one) for one in board.queue.of_user[user] for waiter in one.waiters]
+        return _line(board, user, sorted(own, key=_WAITER), True)
+
+    return _merged(board, line)
+
+
+def _merged(board: Board, line: Callable[[str], Iterator[Turn]]) -> Iterator[Turn]:
+    """Always the least of the users' next turns. A line is begun only once it could have that."""
+    heads: list[tuple[Turn, Iterator[Turn]]] = []
+    for earliest in (*board.lineup.at(board.now, board.config), None):
+        while heads and (earliest is None or heads[0][0][:4] < earliest[:4]):
+            turn, rest = heads[0]
+            yield turn
+            if (following := next(rest, None)) is None:
+                heapq.heappop(heads)
+            else:
+                heapq.heapreplace(heads, (following, rest))
+        if earliest is not None:
+            rest = line(earliest.user)
+            heapq.heappush(heads, (next(rest), rest))
 
 
 def _line(
     board: Board, user: str, own: Iterable[tuple[Waiter, Subqueue]], starting: bool
 ) -> Iterator[Turn]:
+    """One user's turns. If they are `starting`, each counts as running for those behind it."""
     standing, fair = board.standing, board.fair
     claims = _claims(board) if standing.guarantees(user) else None
-    burden, started, leads = standing.burden(user, board.now) if fair else 0, NOTHING, True
+    burden = standing.burden(user, board.now) if fair else 0
+    per_gpu = standing.burden_of_gpu(user) if fair else 0
+    hold_after, room = board.config.hold_after if fair else math.inf, None
+    gpus, started, leads = 0, 0.0, True
     for waiter, subqueue in own:
-        need, tier = subqueue.need, Tier.ORDINARY
+        need, tier, size = subqueue.need, _ORDINARY, subqueue.need.size
         oldest = leads and waiter.rank != CLAIMING
-        if (oldest or starting) and is_overdue(board, user, waiter, started):
+        if late := (oldest or starting) and board.now >= waiter.since + hold_after:
+            room = _room_for_late(board, user) if room is None else room
+            late = started < room
+        if late:
             tier = Tier.OVERDUE
         elif (
             claims is not None
             and need.gpus
-            and standing.is_guaranteed(user, started.gpus + need.gpus, claims)
+            and standing.is_guaranteed(user, gpus + need.gpus, claims)
         ):
             tier = Tier.GUARANTEED
-        cost = 0 if tier is Tier.OVERDUE else need.size * burden
+        cost = 0 if late else size * (burden + started * per_gpu)
         yield Turn(waiter.rank, tier, cost, waiter, subqueue, oldest)
         leads = leads and not oldest
         if starting and waiter.rank != CLAIMING:
-            started = started.plus(need)
-            burden = standing.burden(user, board.now, started) if fair else 0
+            gpus, started = gpus + need.gpus, started + size
 
 
 def _claims(board: Board) -> Promises:
@@ -93,9 +113,7 @@ def _claims(board: Board) -> Promises:
     return [(quota, one.need) for one in claimants for quota in board.standing.guarantees(one.user)]
 
 
-def is_overdue(board: Board, user: str, waiter: Waiter, started: Amounts = NOTHING) -> bool:
-    """Whether it has waited so long that it goes before all of its priority."""
-    if not board.fair or board.now < waiter.since + board.config.hold_after:
-        return False
-    late = board.standing.late.get(user, NOTHING).plus(started)
-    return late.size < LATE_SHARE * of_cluster(board.placer.fleet.ever).size
+def _room_for_late(board: Board, user: str) -> float:
+    """How much more of a user's work may go before all of its priority, for its long wait."""
+    late = board.standing.late.get(user, NOTHING)
+    return LATE_SHARE * of_cluster(board.placer.fleet.ever).size - late.size

@@ -9,9 +9,10 @@ from covey_services.device_scheduler.placement.fleet import Machine
 from covey_services.device_scheduler.placement.placer import admitted, sizes_by_slot, usable
 from covey_services.device_scheduler.placement.shapes import Free, Shape, room, units
 from covey_services.device_scheduler.queue.board import Board
-from covey_services.device_scheduler.queue.grants import Grant, give_back, scratch
-from covey_services.device_scheduler.queue.order import Tier, Turn
+from covey_services.device_scheduler.queue.grants import Grant, give_back
+from covey_services.device_scheduler.queue.order import Turn
 from covey_services.device_scheduler.queue.reservation import Reserved
+from covey_services.device_scheduler.queue.waiting import Tier
 from covey_services.device_scheduler.queue.walk import Walk
 
 TRUCE_SECONDS = 86_400
@@ -226,7 +227,7 @@ class _Trial:
         for node, parts in grant.by_node().items():
             if (real := self._placer.fleet.machines[node]).closed:
                 continue
-            machine, before = self._machines.get(node) or (scratch(real), self._on(real, real.free))
+            machine, before = self._machines.get(node) or (real.copy(), self._on(real, real.free))
             give_back(machine, parts, -1 if back else 1)
             self._machines[node] = machine, (after := self._on(machine, machine.left()))
             self._fits = [n + a - b for n, a, b in zip(self._fits, after, before, strict=True)]

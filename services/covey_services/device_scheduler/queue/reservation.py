@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from covey_services.device_scheduler.placement import shapes
 from covey_services.device_scheduler.placement.fleet import Machine, NodeGroup
-from covey_services.device_scheduler.placement.placer import admitted, usable
+from covey_services.device_scheduler.placement.placer import usable
 from covey_services.device_scheduler.placement.shapes import Free, SlotGroup, SlotSize, room
-from covey_services.device_scheduler.queue import amounts
 from covey_services.device_scheduler.queue.board import Board
-from covey_services.device_scheduler.queue.grants import Step, Timeline
-from covey_services.device_scheduler.queue.order import Tier, Turn
+from covey_services.device_scheduler.queue.order import Turn
+from covey_services.device_scheduler.queue.prospects import steps
+from covey_services.device_scheduler.queue.waiting import Tier
 
 Part = tuple[SlotSize, int]
 """So many slots on one node."""
@@ -85,57 +85,49 @@ def reserve(board: Board, turn: Turn, before: Reserved) -> Reservation:
     parts: dict[str, list[Part]] = {}
     start, enough = 0.0, True
     for group in turn.subqueue.shape.groups:
-        openings = list(_openings(board, turn, group, before, parts))
-        heapq.heapify(openings)
-        left = group.copies
-        while left and openings:
-            opening = heapq.heappop(openings)
-            parts.setdefault(opening.node, []).append((group.size, min(left, opening.slots)))
+        left, taken = group.copies, []
+        for opening in _best_first(board, turn, group, before, parts):
+            taken.append((opening.node, min(left, opening.slots)))
             left, start = max(0, left - opening.slots), max(start, opening.time)
+            if not left:
+                break
+        for node, count in taken:
+            parts.setdefault(node, []).append((group.size, count))
         enough = enough and not left
     if not enough and before.reservations:
         start = reserve(board, turn, Reserved(())).start
     return Reservation(turn, parts if enough and board.fair else None, start)
 
 
-def _openings(
+def _best_first(
     board: Board, turn: Turn, group: SlotGroup, before: Reserved, own: dict[str, list[Part]]
 ) -> Iterator[_Opening]:
-    fleet = board.placer.fleet
-    fleet.now()
+    """No opening is better than its node's prospect, so the later nodes are seldom looked at."""
     horizon = board.now + board.config.hold_after if board.fair else math.inf
     overdue = turn.waiter.since + board.config.hold_after if turn.tier is Tier.OVERDUE else None
-    alike = group.size, group.copies, group.per_node
-    for nodes in admitted(group, fleet.ever.fitting(group.size)):
-        for name, machine in nodes.machines.items():
-            timeline, mine = board.grants.timeline(machine), own.get(name, ())
-            if before.everywhere or name in before.nodes or mine:
-                timeline = [(t, _without(before.spare(machine, f), mine)) for t, f in timeline]
-                steps = list(_steps(timeline, group))
-            elif (known := board.grants.steps(machine)).get(alike) is None:
-                steps = known[alike] = list(_steps(timeline, group))
-            else:
-                steps = known[alike]
-            certain = group.copies
-            if overdue is not None:
-                left = _without(before.spare(machine, board.grants.as_of(machine, overdue)), mine)
-                certain = usable(group, room(left, group.size))
-            for time, lack, had, slots in steps:
-                sure = min(slots, max(0, certain - had))
-                for retaken, count in ((False, sure), (True, slots - sure)):
-                    if count:
-                        rank = min(time, horizon), retaken, lack, machine.order
-                        yield _Opening(*rank, time, count, name)
 
+    def openings(machine: Machine) -> Iterator[_Opening]:
+        def left(free: Free) -> Free:
+            return _without(before.spare(machine, free), own.get(machine.name, ()))
 
-def _steps(timeline: Timeline, group: SlotGroup) -> Iterator[Step]:
-    """Each time at which more slots fit, what they lack now, how many fit before, and the gain."""
-    had = 0
-    for time, free in timeline:
-        if (fits := usable(group, room(free, group.size))) > had:
-            lack = amounts.lacking(timeline[0][1], group.size, group.per_node or had + 1)
-            yield time, lack if time else 0, had, fits - had
-            had = fits
+        certain = group.copies
+        if overdue is not None:
+            certain = usable(group, room(left(board.grants.as_of(machine, overdue)), group.size))
+        timeline = [(time, left(free)) for time, free in board.grants.timeline(machine)]
+        for time, lack, had, gain in steps(timeline, group):
+            sure = min(gain, max(0, certain - had))
+            for retaken, count in ((False, sure), (True, gain - sure)):
+                if count:
+                    rank = min(time, horizon), retaken, lack, machine.order
+                    yield _Opening(*rank, time, count, machine.name)
+
+    found: list[_Opening] = []
+    for time, lack, order, node in board.prospects.best_first(group, horizon):
+        while found and found[0] < (time, False, lack, order):
+            yield heapq.heappop(found)
+        for opening in openings(board.placer.fleet.machines[node]):
+            heapq.heappush(found, opening)
+    yield from sorted(found)
 
 
 def _without(free: Free, parts: Iterable[Part]) -> Free:

@@ -50,9 +50,18 @@ class Standing:
         self.held: dict[str, Amounts] = {}
         self.late: dict[str, Amounts] = {}
         """The part of `held` that was overdue when it started."""
+        self.changed: set[str] = set()
+        """The users of whom the lineup has yet to hear."""
         self._by_group: dict[str | None, Amounts] = {}
         self._binding: dict[str, list[Quota]] = {}
         self.requote()
+
+    def copy(self) -> "Standing":
+        """One with the same holdings and no past use, to try grants on."""
+        standing = Standing({}, self.quotas)
+        standing.held, standing.late = dict(self.held), dict(self.late)
+        standing.requote()
+        return standing
 
     def requote(self) -> None:
         """Note that the quotas have changed."""
@@ -73,6 +82,7 @@ class Standing:
 
     def hold(self, grant: Grant, sign: int) -> None:
         """Count a grant, or with a `sign` of -1 its release."""
+        self.changed.add(grant.user)
         for totals in (self.held, self.late) if grant.late else (self.held,):
             totals[grant.user] = total = totals.get(grant.user, NOTHING).plus(grant.amounts, sign)
             if not total.jobs:
@@ -98,10 +108,14 @@ class Standing:
         left = math.exp(min(0, known.time - now) / _MEAN_LIFE)
         return known.amount * left + self.held.get(user, NOTHING).size * _MEAN_LIFE * (1 - left)
 
-    def burden(self, user: str, now: float, more: Amounts = NOTHING) -> float:
+    def burden(self, user: str, now: float) -> float:
         """Recent use and what runs, for the user's share. Less goes first."""
-        running = (self.held.get(user, NOTHING).size + more.size) * _RUNNING_COUNTS_FOR
+        running = self.held.get(user, NOTHING).size * _RUNNING_COUNTS_FOR
         return (1 + self.use(user, now) + running) / (self.quotas_of(user)[0].share or 1)
+
+    def burden_of_gpu(self, user: str) -> float:
+        """What each further GPU that runs adds to that."""
+        return _RUNNING_COUNTS_FOR / (self.quotas_of(user)[0].share or 1)
 
     def held_under(self, quota: Quota, promises: Promises = ()) -> Amounts:
         """What counts against a user's or a group's quota."""

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, insort
+from enum import IntEnum
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -11,6 +12,14 @@ from covey_services.device_scheduler.queue.amounts import NOTHING
 CLAIMING = -math.inf
 """The rank of a waiter for which others are being stopped."""
 _FIRST = attrgetter("first")
+
+
+class Tier(IntEnum):
+    """Within a priority."""
+
+    OVERDUE = 0
+    GUARANTEED = 1
+    ORDINARY = 2
 
 
 class Waiter(NamedTuple):
@@ -40,6 +49,8 @@ class Kind(NamedTuple):
 class Subqueue:
     """The waiters of one kind, in order."""
 
+    __slots__ = "kind", "need", "nodes", "shape", "user", "verdict", "waiters"
+
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
         self.user, self.shape = kind.user, kind.shape
@@ -64,6 +75,8 @@ class Queue:
         self.unjudged: dict[Kind, Subqueue] = {}
         self.claimants: dict[Kind, Subqueue] = {}
         self.changes = 0
+        self.changed: set[str] = set()
+        """The users of whom the lineup has yet to hear."""
 
     def add(self, kind: Kind, waiter: Waiter) -> Subqueue:
         """Queue a waiter."""
@@ -96,6 +109,7 @@ class Queue:
 
     def _leave_order(self, subqueue: Subqueue) -> None:
         self.changes += 1
+        self.changed.add(subqueue.user)
         if subqueue.verdict == "" and subqueue.waiters:
             own = self.of_user[subqueue.user]
             del own[bisect_left(own, subqueue.first, key=_FIRST)]

@@ -9,10 +9,10 @@ from covey_schemas.resources import Slot
 from covey_services.device_scheduler.placement.shapes import Shape, SlotGroup
 from covey_services.device_scheduler.queue.amounts import Amounts
 from covey_services.device_scheduler.queue.board import Board
-from covey_services.device_scheduler.queue.order import Tier, Turn
+from covey_services.device_scheduler.queue.order import Turn
 from covey_services.device_scheduler.queue.reservation import Reservation, Reserved, reserve
 from covey_services.device_scheduler.queue.standing import Excess, Promises
-from covey_services.device_scheduler.queue.waiting import CLAIMING, Subqueue
+from covey_services.device_scheduler.queue.waiting import CLAIMING, Subqueue, Tier
 
 MOST_RESERVATIONS = 8
 """Besides claimants', and a user's own."""
