@@ -1,14 +1,14 @@
 """Nodes that speak the real protocol, each on its own connection, but start no process.
 
-    python benchmarks/simulated_nodes.py COUNT
-
-A job `true` ends at once. Any other runs until it is stopped, or until a number is written to this
-program's standard input: then so many end, one after another as fast as the cluster replaces them.
+A job `true` ends at once, and any other runs until it is stopped. Each line of input is an order:
+`join N` adds so many nodes, in hundreds, and `end N` ends so many of the oldest processes.
 """
 
 import asyncio
+import gc
 import itertools
 import random
+import resource
 import sys
 import time
 from collections import OrderedDict
@@ -20,6 +20,7 @@ from covey_bus import node_link, publishing
 from covey_bus.connection import Connection
 from covey_bus.sessions import keep_connected
 from covey_schemas.base import Event, Order
+from covey_schemas.capabilities import DRAIN_NOTICE
 from covey_schemas.envelopes import Fact, moment
 from covey_schemas.nodes import Device, Heartbeat, NodeJoined, Report
 from covey_schemas.ports import PortsProbed, Probe
@@ -27,10 +28,8 @@ from covey_schemas.processes import Exit, Halt, Launch, ProcessesExited, Process
 from covey_schemas.timing import heartbeat_seconds
 
 GPUS = [Device("gpu", str(index), "A100", "80GiB") for index in range(8)]
-IN_FLIGHT = 50
 numbers = itertools.count(1)
 running: OrderedDict[str, tuple["Node", str | None]] = OrderedDict()
-owed = 0
 
 
 class Node:
@@ -65,8 +64,8 @@ class Node:
         match order:
             case Report():
                 live = sorted(self.live)
-                report = NodeJoined(self.name, 96, "1TiB", self.rack, devices=GPUS, processes=live)
-                self.say(None, report)
+                has = {"devices": GPUS, "processes": live, "capabilities": [DRAIN_NOTICE]}
+                self.say(None, NodeJoined(self.name, 96, "1TiB", self.rack, **has))
             case Launch():
                 ids = [spec.id for spec in order.processes]
                 self.say(order.job, ProcessesStarted(self.name, [Start(one, 1) for one in ids]))
@@ -75,7 +74,6 @@ class Node:
                 else:
                     self.live.update(ids)
                     running.update(dict.fromkeys(ids, (self, order.job)))
-                    pay(len(ids))
             case Halt():
                 for process in order.processes:
                     running.pop(process, None)
@@ -85,27 +83,27 @@ class Node:
                 self.say(order.subject, probed)
 
 
-def pay(count: int) -> None:
-    """End the oldest processes, as far as any are owed."""
-    global owed
-    for _ in range(min(count, owed, len(running))):
-        owed -= 1
+def end_oldest(count: int) -> None:
+    for _ in range(count):
         process, (node, job) = running.popitem(last=False)
         node.end(job, [process])
 
 
-async def main(count: int) -> None:
-    global owed
+async def main() -> None:
     url, tasks = access.broker_url(), []
-    for first in range(0, count, 20):
-        nodes = [Node(number) for number in range(first, min(first + 20, count))]
-        tasks += [asyncio.create_task(keep_connected(url, one.name, one.session)) for one in nodes]
-        await asyncio.gather(*(node.joined.wait() for node in nodes))
-    print("ready", flush=True)
     while line := await asyncio.to_thread(sys.stdin.readline):
-        owed += int(line)
-        pay(IN_FLIGHT)
+        word, count = line.split()
+        if word == "end":
+            end_oldest(int(count))
+            continue
+        for _ in range(int(count) // 100):
+            nodes = [Node(len(tasks) + number) for number in range(100)]
+            tasks += [asyncio.create_task(keep_connected(url, n.name, n.session)) for n in nodes]
+            await asyncio.gather(*(node.joined.wait() for node in nodes))
+        print("joined", flush=True)
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1])))
+    gc.disable()
+    resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
+    uvloop.run(main())
