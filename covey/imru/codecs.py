@@ -48,6 +48,7 @@ class Form:
 
     def __init__(self, codec: Codec | None, converter: Converter | None = None) -> None:
         self._codec, self._converter = codec, converter
+        self.is_plain = codec is None and converter is None
 
     def split(self, value: Any) -> list[Any]:
         chunks = [value] if self._converter is None else list(self._converter.split(value))

@@ -1,8 +1,10 @@
 """One process's work in a round: mapping its partitions, and reducing with what children send."""
 
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from covey.imru import packets
 from covey.imru.codecs import Form
@@ -29,6 +31,27 @@ def pack_outputs(chunks: list[Chunk]) -> Packet:
     return packets.pack_around(chunks, value, subtree)
 
 
+def unpack_inputs(packet: Packet) -> list[Any]:
+    """What `pack_inputs` was given."""
+    if known := packets.known_array(packet):
+        return [known[1]]
+    chunks: list[Any] = packets.unpack(packet)
+    if len(chunks) == 1:
+        packets.learn(packet, chunks[0], None)
+    return chunks
+
+
+def unpack_outputs(packet: Packet) -> list[Chunk]:
+    """What `pack_outputs` was given."""
+    if known := packets.known_array(packet):
+        return [(1, {known[0]: known[1]})]
+    chunks: list[Chunk] = packets.unpack(packet)
+    if len(chunks) == len(chunks[0][1]) == 1:
+        ((subtree, value),) = chunks[0][1].items()
+        packets.learn(packet, value, subtree)
+    return chunks
+
+
 class Share:
     """The mappers of some partitions. The updater's share has none."""
 
@@ -46,6 +69,27 @@ class Share:
                 error.add_note(f"while loading partition {index} of {count}")
                 raise
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether it has one partition, whose values travel whole and as they are."""
+        return len(self._mappers) == 1 and self.inputs.is_plain and self._outputs.is_plain
+
+    def simple_round(self) -> Callable[[Packet], Packet]:
+        """From input to answer, if it has no children either. Trees would double a small round."""
+        ((index, mapper),) = self._mappers.items()
+        (tree := Tree(self._count, self._reducer)).add_output(index, None)
+        (leaf,) = tree.take()
+
+        def answer(packet: Packet) -> Packet:
+            try:
+                output = mapper.map(unpack_inputs(list(map(memoryview.toreadonly, packet)))[0])
+            except Exception as error:
+                error.add_note(f"in partition {index} of {self._count}")
+                raise
+            return packets.pack_around([(1, {leaf: output})], output, leaf)
+
+        return answer
+
     def map(self, packet: Packet) -> list[Tree]:
         """One tree for each chunk of the output."""
         trees: list[Tree] = []
@@ -53,7 +97,7 @@ class Share:
         for index, mapper in self._mappers.items():
             try:
                 # Each gets its own list or dict, so that none sees what a neighbour did to it.
-                chunks = self._outputs.split(mapper.map(self.inputs.join(packets.unpack(frozen))))
+                chunks = self._outputs.split(mapper.map(self.inputs.join(unpack_inputs(frozen))))
                 trees = self._fit(trees, len(chunks))
                 for tree, chunk in zip(trees, chunks, strict=True):
                     tree.add_output(index, chunk)
@@ -69,8 +113,12 @@ class Share:
             for child in children:
                 size, subtrees = next(child)
                 trees = self._fit(trees, size)
+                # Two values of one packet can be one array.
+                alone = len(subtrees) == size == 1
                 while subtrees:
-                    trees[number].add(*subtrees.popitem())
+                    subtree, value = subtrees.popitem()
+                    ours = alone and type(value) is np.ndarray and value.flags.writeable
+                    trees[number].add(subtree, value, ours)
             yield len(trees), trees[number].take()
             number += 1
 

@@ -1,15 +1,14 @@
 """One process's links for an attempt: inputs flow down them, and reduced chunks flow up."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
 from covey.imru import memory_links, packets, tcp_links
 from covey.imru.handshake import PeerLost
 from covey.imru.layout import Member, Position, arrange
-from covey.imru.mapping import Chunk, pack_outputs
+from covey.imru.mapping import Chunk, pack_outputs, unpack_outputs
 from covey.imru.packets import Packet
 
 _FAREWELL_SECONDS = 30.0
@@ -96,6 +95,19 @@ class Network:
             for chunk in chunks:
                 self._parent.send(packets.pack(chunk))
 
+    def serve(self, answer: Callable[[Packet], Packet]) -> None:
+        """Answer every round, as a process that `is_leaf`."""
+        receive, send = self._parent.receive, self._upwards.send
+        while packet := receive():
+            packet = answer(packet)
+            send(packet)
+            del packet
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether its only link is to a parent on its own host."""
+        return self.position.door is not None
+
     def signal(self) -> None:
         """Tell the parent that this subtree has loaded its partitions, or has closed them."""
         self._upwards.send([])
@@ -125,7 +137,7 @@ class Network:
 
     def _near_chunks(self, link: memory_links.MemoryLink) -> Iterator[Chunk]:
         self.waiting_for = link.rank
-        chunks: list[Any] = packets.unpack(link.receive())
+        chunks = unpack_outputs(link.receive())
         self.waiting_for = None
         yield from chunks
 

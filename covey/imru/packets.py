@@ -18,7 +18,9 @@ Packet = list[memoryview]
 _ALIGNMENT = 64
 _COUNT = struct.Struct("<Q").unpack_from
 _MOST_HEADS = 256
+_LONGEST_HEAD = 256
 _heads: dict[Hashable, memoryview] = {}
+_arrays: dict[bytes, tuple[Any, tuple[int, ...], np.dtype[Any]]] = {}
 
 
 def _is_plain(dtype: np.dtype[Any]) -> bool:
@@ -67,6 +69,23 @@ def pack_around(value: Any, inner: Any, form: Hashable) -> Packet:
 def unpack(packet: Packet) -> Any:
     """The arrays in the value alias the buffers."""
     return pickle.loads(packet[0], buffers=packet[1:])
+
+
+def learn(packet: Packet, inner: Any, form: Any) -> None:
+    """Remember the pickle of what was unpacked, if `pack_around` could send it again."""
+    is_lone = type(inner) is np.ndarray and len(packet) == 2 and len(packet[0]) <= _LONGEST_HEAD
+    if is_lone and len(_arrays) < _MOST_HEADS and _is_plain(inner.dtype):
+        # Only if it is that buffer itself: the same address, layout and rights.
+        same = inner.nbytes == len(packet[1]) and np.ndarray(inner.shape, inner.dtype, packet[1])
+        if same is not False and same.__array_interface__ == inner.__array_interface__:
+            _arrays[packet[0].tobytes()] = form, inner.shape, inner.dtype
+
+
+def known_array(packet: Packet) -> tuple[Any, Any] | None:
+    """The form and the array in a packet whose pickle has been learnt."""
+    if len(packet[0]) > _LONGEST_HEAD or (known := _arrays.get(packet[0].tobytes())) is None:
+        return None
+    return known[0], np.ndarray(known[1], known[2], packet[1])
 
 
 def copied(packet: Packet) -> Packet:

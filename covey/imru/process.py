@@ -97,18 +97,25 @@ def _map(job: Fields, shipment: Shipment, told: Manifest, locker: LockerClient) 
     del data
     network.await_ready()
     network.signal()
-    while packet := network.receive():
-        chunks = share.reduce(share.map(packet), network.children())
-        # The answer tells the parent whether anything still refers to its memory.
-        del packet
-        network.answer(chunks)
-        if job.collect_garbage:
-            gc.collect()
+    if network.is_leaf and share.is_simple and not job.collect_garbage:
+        network.serve(share.simple_round())
+    else:
+        _serve(network, share, job.collect_garbage)
     share.close()
     network.await_children()
     with suppress(PeerLost):
         network.signal()
     network.hang_up()
+
+
+def _serve(network: Network, share: Share, collect_garbage: bool) -> None:
+    while packet := network.receive():
+        chunks = share.reduce(share.map(packet), network.children())
+        # The answer tells the parent whether anything still refers to its memory.
+        del packet
+        network.answer(chunks)
+        if collect_garbage:
+            gc.collect()
 
 
 def _run(locker: LockerClient) -> None:

@@ -71,8 +71,9 @@ class Tree:
     def add_output(self, partition: int, value: Any) -> None:
         self.add((0, (((partition + 1) << self._height) - 1) // self._count), value)
 
-    def add(self, subtree: Subtree, value: Any) -> None:
-        (level, number), ours = subtree, False
+    def add(self, subtree: Subtree, value: Any, ours: bool = False) -> None:
+        """A value that is `ours` may be overwritten."""
+        level, number = subtree
         while level < self._height:
             sibling = number ^ 1
             if self._full or self._first(level, sibling) < self._first(level, sibling + 1):
