@@ -1,17 +1,22 @@
 """JSON documents that covey stores, which carry a format and can be too large to encode at once."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import msgspec
-
-_ENTRIES_PER_PIECE = 100
 
 _encode = msgspec.json.Encoder().encode
 
 
 class _Versioned(msgspec.Struct):
     format: int
+
+
+class _Record(msgspec.Struct):
+    id: msgspec.Raw
+
+
+_read_id = msgspec.json.Decoder(_Record).decode
 
 
 def format_of(document: bytes | msgspec.Raw) -> int:
@@ -22,20 +27,32 @@ def format_of(document: bytes | msgspec.Raw) -> int:
 def in_pieces(value: object, depth: int) -> Iterator[bytes]:
     """A value as JSON, in which an iterator is an array. msgspec has no encoder that streams.
 
-    The outer `depth` levels of dicts go field by field, and the next in runs of entries.
+    The outer `depth` levels of dicts go field by field. In the next, records go one at a time.
     """
-    if not isinstance(value, dict | Iterator):
+    entries: Iterable[Iterable[bytes]]
+    if isinstance(value, Iterator):
+        brackets, entries = b"[]", ([_encode(one)] for one in value)
+    elif isinstance(value, dict) and depth:
+        brackets = b"{}"
+        entries = (
+            chain([_encode(key) + b":"], in_pieces(inner, depth - 1))
+            for key, inner in value.items()
+        )
+    elif isinstance(value, dict) and hasattr(next(iter(value.values()), None), "id"):
+        brackets, entries = b"{}", map(_under_its_id, value.values())
+    else:
         yield _encode(value)
         return
-    kind, entries = (dict, iter(value.items())) if isinstance(value, dict) else (list, value)
-    empty, comma = _encode(kind()), b""
-    yield empty[:1]
-    if depth and kind is dict:
-        for key, inner in entries:
-            yield comma + _encode(key) + b":"
-            yield from in_pieces(inner, depth - 1)
-            comma = b","
-    while part := kind(islice(entries, _ENTRIES_PER_PIECE)):
-        yield comma + _encode(part)[1:-1]
+    comma = b""
+    yield brackets[:1]
+    for entry in entries:
+        yield comma
+        yield from entry
         comma = b","
-    yield empty[1:]
+    yield brackets[1:]
+
+
+def _under_its_id(record: object) -> list[bytes]:
+    """In a fork, each key that Python touched would copy a page. The encoder touches none."""
+    text = _encode(record)
+    return [b"%s:%s" % (bytes(_read_id(text).id), text)]

@@ -55,6 +55,15 @@ def test_turns_come_as_if_every_user_were_looked_at(seed):
             assert turns == list(heapq.merge(*lines.values()))
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_place_is_that_in_the_whole_order(seed):
+    for board in boards(seed):
+        turns = list(order.everyone(board))
+        for at, (turn, before) in enumerate(zip(turns, [None, *turns], strict=False)):
+            place = order.place_of(board, turn.subqueue.user, turn.waiter.allocation)
+            assert place == (turn, at, before)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_nodes_are_reserved_as_if_every_node_were_looked_at(seed):
     compared = 0

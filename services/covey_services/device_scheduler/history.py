@@ -24,8 +24,9 @@ from covey_services.device_scheduler.queue.waiting import CLAIMING, Kind, Queue,
 from covey_services.device_scheduler.state import Allocation, Drain, SchedulerState
 from covey_services.kernel import roster
 from covey_services.kernel.alarms import Alarms
-from covey_services.kernel.budget import Budget, shared, weight
+from covey_services.kernel.budget import Budget, weight
 from covey_services.kernel.core import Core, folds
+from covey_services.kernel.sharing import share_empties, shared
 
 _GENERATIONS = 8
 
@@ -140,6 +141,7 @@ class AllocationHistory(Core):
         else:
             self.outside.add(name, weight(allocation.request))
         if allocation.slots is None:
+            share_empties(allocation.request, allocation.request.resources)
             self.queue.add(*entry(allocation, shape))
             return
         request, since = allocation.request, allocation.since.timestamp() + allocation.skew

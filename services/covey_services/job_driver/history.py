@@ -28,6 +28,7 @@ from covey_services.job_driver.state import (
 )
 from covey_services.job_driver.suspects import Suspects
 from covey_services.kernel.core import Core, folds
+from covey_services.kernel.sharing import share_empties
 
 _STATES: dict[type, jobs.JobState] = {
     jobs.JobSucceeded: "succeeded",
@@ -71,6 +72,7 @@ class JobHistory(Core):
                 self._index_run(job, run)
 
     def _index(self, job: Job) -> None:
+        share_empties(job.spec, job.spec.resources)
         self.touched[job.id] = dict.fromkeys(job.holdings)
         if job.array is not None:
             self.paces[job.id] = Pace(tasks.indices(job.spec))

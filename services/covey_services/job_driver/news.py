@@ -15,8 +15,8 @@ from covey_services.job_driver import endings, solo, tasks
 from covey_services.job_driver.history import JobHistory, Process
 from covey_services.job_driver.state import Array, Holding, Job
 from covey_services.kernel import roster
-from covey_services.kernel.budget import shared
 from covey_services.kernel.core import folds, folds_in_order
+from covey_services.kernel.sharing import shared
 
 News = TypeVar("News", Start, Exit)
 

@@ -1,11 +1,8 @@
 """Bounds in bytes. Only large things count, so whoever fills a budget leaves the small alone."""
 
-from functools import lru_cache
-
 import msgspec
 
 from covey_schemas import limits
-from covey_schemas.base import Reason
 from covey_schemas.errors import Code, Rejected
 
 _BYTES_PER_ITEM = 24
@@ -16,12 +13,6 @@ def weight(thing: object) -> int:
     """Roughly its bytes in memory: its text, and an object for each item."""
     text = _encode(thing)
     return len(text) + _BYTES_PER_ITEM * text.count(b",")
-
-
-@lru_cache(maxsize=256)
-def shared(reason: Reason) -> Reason:
-    """One object for equal reasons, since thousands of jobs wait for the same one."""
-    return reason
 
 
 class Budget:

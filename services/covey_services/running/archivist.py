@@ -64,16 +64,17 @@ class Archivist:
 
         def work() -> Iterator[bytes]:
             """Each service's chunks with nothing after them, and last the size of all, unpacked."""
-            sizes = []
+            size = 0
 
             def measured(piece: bytes) -> bytes:
-                sizes.append(len(piece))
+                nonlocal size
+                size += len(piece)
                 return piece
 
             for name in names:
                 yield from snapshots.pack(map(measured, snapshot.take(fold, name, offset, anchor)))
                 yield b""
-            yield b"%d" % sum(sizes)
+            yield b"%d" % size
 
         self._messages = self._bytes = 0
         try:

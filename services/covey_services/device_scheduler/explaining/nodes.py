@@ -90,25 +90,26 @@ def holders(shape: Shape, fleet: Fleet, grants: Grants) -> list[Grant]:
     """Those that hold some of what the request lacks, on a node where it could run."""
 
     @cache
-    def lacked(total: Free, free: Free, group: SlotGroup) -> set[str]:
+    def lacked(total: Free, free: Free, group: SlotGroup) -> frozenset[str]:
         most = usable(group, shapes.room(total, group.size))
-        return {one.flag for one in too_little(free, group.size, most)} if most else set()
+        return frozenset(one.flag for one in (too_little(free, group.size, most) if most else ()))
 
     found: dict[str, Grant] = {}
     for machine in fleet.machines.values():
         for group in shape.groups:
             is_open = not machine.closed and machine.admits(group)
             if flags := is_open and lacked(machine.total, machine.free, group):
-                theirs = map(grants.all.__getitem__, machine.holders)
-                found |= {one.allocation: one for one in theirs if _takes(one.shape, flags)}
+                for name in machine.holders:
+                    if _takes((grant := grants.all[name]).shape, flags):
+                        found[name] = grant
     return list(found.values())
 
 
-def _takes(shape: Shape, flags: set[str]) -> bool:
-    return any(
-        "--cpus" in flags
-        or ("--gpus" in flags and (size.gpus or size.shares))
-        or ("--memory" in flags and size.memory)
-        or ("--device" in flags and size.others)
-        for size in (group.size for group in shape.groups)
-    )
+def _takes(shape: Shape, flags: frozenset[str]) -> bool:
+    for group in shape.groups:
+        size = group.size
+        if "--cpus" in flags or ("--gpus" in flags and (size.gpus or size.shares)):
+            return True
+        if ("--memory" in flags and size.memory) or ("--device" in flags and size.others):
+            return True
+    return False

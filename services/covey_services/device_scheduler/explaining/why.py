@@ -1,7 +1,7 @@
 """The answer to `covey why`."""
 
 import math
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from msgspec import structs
 
@@ -15,7 +15,7 @@ from covey_services.device_scheduler.placement.shapes import shape_of
 from covey_services.device_scheduler.queue import forecast, order
 from covey_services.device_scheduler.queue.board import Board
 from covey_services.device_scheduler.queue.grants import Grant
-from covey_services.device_scheduler.queue.order import Turn
+from covey_services.device_scheduler.queue.order import Place, Turn
 from covey_services.device_scheduler.queue.reservation import Reserved
 from covey_services.device_scheduler.queue.resizing import Resizing
 from covey_services.device_scheduler.queue.standing import Excess
@@ -46,8 +46,8 @@ def reason_alone(board: Board, waiter: Allocation, history: AllocationHistory) -
     subqueue = board.queue.subqueues[entry(waiter, history.shapes[name])[0]]
     if subqueue.verdict == Code.NO_FIT or board.standing.beyond(subqueue.user, subqueue.need):
         return _explain(board, waiter, history).reason
-    walk, own, _ = _walk_to(board, name, subqueue)
-    return reasons.of_turn(walk, own, history.title)
+    walk, place = _walk_to(board, name, subqueue)
+    return reasons.of_turn(walk, place.turn, history.title)
 
 
 def _explain(board: Board, allocation: Allocation, history: AllocationHistory) -> Explanation:
@@ -89,33 +89,29 @@ def _size(board: Board, gang: Grant) -> str:
     return f"{has}, and grows when there is room that is not held for a waiting job."
 
 
-def _walk_to(board: Board, name: str, subqueue: Subqueue) -> tuple[Walk, Turn, list[Turn]]:
-    """A walk that has come to a waiter's turn, that turn, and those ahead of it."""
-    ahead = []
-    for own in order.everyone(board):
-        if own.waiter.allocation == name:
-            break
-        ahead.append(own)
+def _walk_to(board: Board, name: str, subqueue: Subqueue) -> tuple[Walk, Place]:
+    """A walk that has come to a waiter's turn, and that waiter's place."""
     walk = Walk(board)
-    for turn in takewhile(lambda turn: turn.waiter is not own.waiter, order.turns(board)):
+    for turn in takewhile(lambda turn: turn.waiter.allocation != name, order.turns(board)):
         walk.pass_over(turn, walk.excess(turn))
         if turn.subqueue is subqueue:
             break
-    return walk, own, ahead
+    return walk, order.place_of(board, subqueue.user, name)
 
 
 def _queued(board: Board, name: str, subqueue: Subqueue, history: AllocationHistory) -> Explanation:
-    walk, own, ahead = _walk_to(board, name, subqueue)
+    walk, (own, ahead, before) = _walk_to(board, name, subqueue)
     excess, fleet, known = walk.excess(own), board.placer.fleet, history.state.allocations
     if excess:
         groups, holders = [], _under(excess, board)
     else:
         groups = nodes.shortfalls(subqueue.shape, fleet, walk.reserved(own), history.title)
         holders = nodes.holders(subqueue.shape, fleet, board.grants)
-    first = {known[turn.waiter.allocation].subject: turn.subqueue.user for turn in ahead[:_NAMED]}
-    holding = {known[grant.allocation].subject: grant.user for grant in holders}
-    named = dict(list(holding.items())[:_NAMED])
-    starts_in = None if own.rank == CLAIMING else _starts_in(board, [*ahead, own])
+    leading = islice(order.everyone(board), min(ahead, _NAMED))
+    first = {known[turn.waiter.allocation].subject: turn.subqueue.user for turn in leading}
+    holding = {grant.job or grant.allocation: grant.user for grant in holders}
+    named = dict(islice(holding.items(), _NAMED))
+    starts_in = None if own.rank == CLAIMING else _starts_in(board, ahead + 1)
     remedy = _remedy(walk, own, excess, not ahead, starts_in)
     ripe = None if ahead or excess or own.rank == CLAIMING else forecast.preemption(board, own)
     if ripe is not None and (starts_in is None or ripe - board.now < starts_in):
@@ -127,12 +123,12 @@ def _queued(board: Board, name: str, subqueue: Subqueue, history: AllocationHist
         needs.describe(subqueue.shape),
         groups,
         list(first),
-        len(ahead),
+        ahead,
         remedy,
         list(named),
         len(holding),
-        len(ahead) + 1,
-        _rule(board, own, ahead[-1] if ahead else None),
+        ahead + 1,
+        _rule(board, own, before),
         {subject: user for subject, user in (first | named).items() if user},
         reasons.quota(excess) if excess else None,
         starts_in,
@@ -147,11 +143,11 @@ def _under(excess: Excess, board: Board) -> list[Grant]:
     return [grant for grant in theirs if getattr(grant.amounts, excess.field)]
 
 
-def _starts_in(board: Board, turns: list[Turn]) -> float | None:
-    if len(turns) > _FORECAST_DEPTH or all(g.end == math.inf for g in board.grants.all.values()):
+def _starts_in(board: Board, place: int) -> float | None:
+    if place > _FORECAST_DEPTH or all(g.end == math.inf for g in board.grants.all.values()):
         return None
-    starts = list(forecast.starts(board, turns))
-    return starts[-1] - board.now if len(starts) == len(turns) else None
+    starts = list(forecast.starts(board, islice(order.everyone(board), place)))
+    return starts[-1] - board.now if len(starts) == place else None
 
 
 def _rule(board: Board, own: Turn, before: Turn | None) -> str:

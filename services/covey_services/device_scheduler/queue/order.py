@@ -3,7 +3,8 @@
 import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -35,6 +36,14 @@ class Turn(NamedTuple):
     """None of its user's waiters comes before it, unless as a claimant."""
 
 
+class Place(NamedTuple):
+    """A waiter's turn, how many come `ahead` of it, and the last of those."""
+
+    turn: Turn
+    ahead: int
+    before: Turn | None
+
+
 def turns(board: Board, depth: int = DEPTH) -> Iterator[Turn]:
     """The first waiter of each subqueue, in the order in which they are tried."""
 
@@ -52,12 +61,30 @@ def last(waiter: Waiter, subqueue: Subqueue) -> Turn:
 
 def everyone(board: Board) -> Iterator[Turn]:
     """Every waiter that could start, in the order that results if each starts in its turn."""
+    return _merged(board, partial(_whole_line, board))
 
-    def line(user: str) -> Iterator[Turn]:
-        own = [(waiter, one) for one in board.queue.of_user[user] for waiter in one.waiters]
-        return _line(board, user, sorted(own, key=_WAITER), True)
 
-    return _merged(board, line)
+def place_of(board: Board, user: str, allocation: str) -> Place:
+    """Where a waiter stands among `everyone`, without putting those ahead of it in order.
+
+    A turn comes once all of its user's before it have, so what counts is the greatest of those.
+    """
+    line = list(_whole_line(board, user))
+    at = next(at for at, turn in enumerate(line) if turn.waiter.allocation == allocation)
+    own, mine = line[at], line[:at]
+    bar = max([*mine, own])
+    ahead, latest, before = at, max(mine, default=None), mine[-1] if mine else None
+    for other in board.queue.of_user.keys() - {user}:
+        if theirs := list(takewhile(bar.__gt__, _whole_line(board, other))):
+            ahead, greatest = ahead + len(theirs), max(theirs)
+            if latest is None or latest < greatest:
+                latest, before = greatest, theirs[-1]
+    return Place(own, ahead, before)
+
+
+def _whole_line(board: Board, user: str) -> Iterator[Turn]:
+    own = [(waiter, one) for one in board.queue.of_user[user] for waiter in one.waiters]
+    return _line(board, user, sorted(own, key=_WAITER), True)
 
 
 def _merged(board: Board, line: Callable[[str], Iterator[Turn]]) -> Iterator[Turn]:
