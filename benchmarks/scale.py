@@ -33,9 +33,9 @@ SHAPES = [
     for cpus in (4, 8)
     for limit in (None, "2h", "24h")
 ]
-RUNNING_PER_NODE, WAITING_PER_NODE, NODES_PER_USER = 4.2, 10, 10
+RUNNING_PER_NODE, WAITING_PER_NODE, NODES_PER_USER = 3.6, 10, 10
 """Fewer than that run, so more wait."""
-TURNOVER, BURST = 3000, 20_000
+TURNOVER, BURST = 4000, 20_000
 
 
 @contextlib.contextmanager
@@ -146,13 +146,17 @@ async def cost_of_a_job(
     hosts, jobs = part("services"), await specs(client, TURNOVER, users)
 
     async def turn_over() -> None:
-        while batch := list(itertools.islice(jobs, 20)):
+        while batch := list(itertools.islice(jobs, 200)):
             print("end", len(batch), file=nodes.stdin)
             await submit(client, iter(batch))
             await time_a_job(client)
 
-    idle = operator.truediv(*await cpu_in(hosts, asyncio.sleep(6)))
+    async def at_rest() -> float:
+        return operator.truediv(*await cpu_in(hosts, asyncio.sleep(3 * heartbeat_seconds())))
+
+    before = await at_rest()
     cpu, seconds = await cpu_in(hosts, turn_over())
+    idle = (before + await at_rest()) / 2
     cost = (cpu - idle * seconds) / TURNOVER
     print(
         f"  idle: {idle:.0%} of a core. {TURNOVER / seconds:.0f} jobs replaced a second:", end=" "
@@ -206,10 +210,13 @@ async def at_scale(count: int) -> float:
                 cost = await cost_of_a_job(client, nodes, users)
                 last = await submit(client, await specs(client, 1, users))
                 why = median(timed("why", last) for _ in range(3))
-                place = (await client.job(last).why()).place
-                print(f"  covey why, at place {place:,}: {why:.2f} s; jobs: {timed('jobs'):.2f} s")
+                start = time.monotonic()
+                place, answer = (await client.job(last).why()).place, time.monotonic() - start
+                print(f"  covey why, at place {place:,}: {why:.2f} s; its answer: {answer:.2f} s")
+                print(f"  covey jobs: {timed('jobs'):.2f} s")
                 waiting = total - sum(node.processes for node in await client.nodes())
-                print(f"  about {waiting:,} wait; services: {max(sizes):.0f} MiB at most", end="; ")
+                print(f"  about {waiting:,} wait; services: {mebibytes(hosts):.0f} MiB,", end=" ")
+                print(f"and {max(sizes):.0f} at most with the fork", end="; ")
                 print(f"snapshots: {sum(hosts.cpu_times()[2:4]) / total * 1e3:.2f} ms of CPU a job")
             async with standby_alone(client):
                 await asyncio.sleep((MISSED_BEATS + 2) * heartbeat_seconds())

@@ -7,6 +7,7 @@ A job `true` ends at once, and any other runs until it is stopped. Each line of 
 import asyncio
 import gc
 import itertools
+import os
 import random
 import resource
 import sys
@@ -105,5 +106,6 @@ async def main() -> None:
 
 if __name__ == "__main__":
     gc.disable()
+    os.nice(5)  # It stands for other machines.
     resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
     uvloop.run(main())
