@@ -146,7 +146,9 @@ def write_definitions(folder: Path) -> None:
 def _choose_ports(
     folder: Path, ports: dict[str, int], listen: Listen | None, held: Container[str]
 ) -> None:
-    addresses = {name: LOOPBACK for name in LISTENERS if name not in held}
+    # RabbitMQ tries its distribution port on every address, though it then listens on one.
+    wider = {"distribution": "0.0.0.0"}
+    addresses = {name: wider.get(name, LOOPBACK) for name in LISTENERS if name not in held}
     fixed = {
         listener: f"the token {name} holds that port. Free it, or revoke the tokens"
         for name, account in read_accounts(folder).items()
