@@ -261,7 +261,7 @@ class Callers:
         if "time_limit" in spec and self._chance(0.5):
             spec |= {"time_retries": pick((0, 1, 2)), "warn": WARNING}
         spec |= {name: True for name in ("hold", "keep_up") if self._chance(0.04)}
-        if self._chance(0.12):
+        if self._chance(0.25 if "array" in spec else 0.12):
             spec |= draw_stall(self.random)
         if self._jobs and self._chance(0.25):
             spec[pick(("after", "after", "after_any", "after_failure"))] = [pick(self._jobs)]
