@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -21,9 +22,10 @@ import uvloop
 from throwaway import COVEY, cluster, covey_command, mebibytes, part, peak_memory
 
 import covey
+from covey_bus.connection import Connection
 from covey_schemas import keys, sealing, wire
 from covey_schemas.cluster import GetCluster
-from covey_schemas.jobs import SubmitJob
+from covey_schemas.jobs import CancelJob, SubmitJob
 from covey_schemas.resources import Resources
 from covey_schemas.timing import MISSED_BEATS, heartbeat_seconds
 
@@ -105,16 +107,35 @@ async def flood(count: int, users: int) -> None:
         await submit(client, await specs(client, count, users))
 
 
-async def burst(count: int, users: int) -> None:
-    """Publish jobs as fast as the broker takes them, and wait only for the last one's answer."""
-    async with covey.aconnect() as client:
-        connection = await client.link.connection()
-        for number, spec in enumerate(await specs(client, count - 1, users)):
-            body = wire.encode_call(f"flood-{number}", spec)
-            connection.publish(keys.command(spec.TYPE), body, persistent=True)
+async def publish(client: covey.AsyncCluster, count: int, users: int) -> None:
+    """Publish jobs as fast as the broker takes them, until it has confirmed them all."""
+    jobs = await specs(client, count, users)
+    bodies = [wire.encode_call(client.link.new_id(), spec) for spec in jobs]
+    async with await Connection.open(client.link.url, "burst", confirm=True) as connection:
+        for number, body in enumerate(bodies):
+            connection.publish(keys.command(SubmitJob.TYPE), body, persistent=True)
             if number % 100 == 0:
                 await asyncio.sleep(0)
+        await connection.confirmed()
+
+
+async def burst(count: int, users: int) -> None:
+    """Publish all the jobs, and wait only for the last one's answer."""
+    async with covey.aconnect() as client:
+        await publish(client, count - 1, users)
         await submit(client, await specs(client, 1, users))
+
+
+async def cancel_behind(client: covey.AsyncCluster, count: int, users: int) -> None:
+    """Cancel a running job as soon as a burst is in the log."""
+    job = client.job((await client.jobs(states="running", limit=1))[0].job)
+    await publish(client, count, users)
+    began = time.monotonic()
+    await client.send(CancelJob(job.id))
+    answered = time.monotonic() - began
+    await job.wait()
+    print(f"  a cancel behind {count:,}: answered in {answered:.2f} s,", end=" ")
+    print(f"and the job has ended in {time.monotonic() - began:.2f} s")
 
 
 async def cancel_during(client: covey.AsyncCluster, load: str, count: int, users: int) -> None:
@@ -231,11 +252,12 @@ async def nodes() -> None:
 
 
 async def cancels() -> None:
-    with cluster("--no-node"), simulated(count := 1000):
-        async with covey.aconnect() as client:
-            users = count // NODES_PER_USER
-            await submit(client, await specs(client, int(count * RUNNING_PER_NODE), users))
-            await cancel_during(client, "burst", BURST, users)
+    for measure in (cancel_behind, partial(cancel_during, load="burst")):
+        with cluster("--no-node"), simulated(count := 1000):
+            async with covey.aconnect() as client:
+                users = count // NODES_PER_USER
+                await submit(client, await specs(client, int(count * RUNNING_PER_NODE), users))
+                await measure(client, count=BURST, users=users)
 
 
 async def recovery() -> None:
