@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from covey_schemas.allocations import ExplainWait
 from covey_schemas.nodes import Report
 from covey_schemas.processes import Launch
 from covey_services.device_scheduler.queue import order
@@ -93,6 +94,22 @@ def test_a_waiter_deep_in_a_long_queue_starts_within_a_second_of_its_room():
     assert story.job(last).phase == "queued"
     story.wait(1)
     assert [tell.order.job for tell in story.told(Launch)] == [last]
+
+
+def test_a_waiter_that_is_too_far_back_to_be_tried_is_told_so_with_a_remedy_that_works():
+    story = Story()
+    story.join("a", 8, "64GiB", devices=GPUS)
+    story.submit(resources={"gpus": 3}, time_limit=1000)
+    story.start_all()
+    for number in range(order.DEPTH_PER_USER - 1):
+        story.submit(resources={"gpus": 2, "memory": f"{100 + number}M"})
+    assert story.job(story.submit()).phase == "starting"
+    story.submit(resources={"gpus": 4})
+    why = story.ask(ExplainWait(last := story.submit()))
+    assert "tries only the first 101 different requests of each user" in why.reason.message
+    assert story.job(last).reason == why.reason
+    assert why.remedy == "Wait, or submit it again with a higher --priority."
+    assert story.job(story.submit(priority=1)).phase == "starting"
 
 
 def test_a_new_job_driver_comes_to_every_job_though_not_all_at_once(monkeypatch):

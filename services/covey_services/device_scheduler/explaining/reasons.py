@@ -13,7 +13,7 @@ from covey_services.device_scheduler.explaining.needs import (
 from covey_services.device_scheduler.placement.fleet import Fleet, Machine
 from covey_services.device_scheduler.placement.placer import admitted
 from covey_services.device_scheduler.placement.shapes import Shape
-from covey_services.device_scheduler.queue.order import Turn
+from covey_services.device_scheduler.queue.order import DEPTH, DEPTH_PER_USER, Turn
 from covey_services.device_scheduler.queue.preemption import Ground
 from covey_services.device_scheduler.queue.reservation import Reservation
 from covey_services.device_scheduler.queue.resizing import Change
@@ -48,10 +48,17 @@ def of_turn(walk: Walk, turn: Turn, title: Callable[[str], str]) -> Reason:
     if excess := walk.excess(turn):
         return over_quota(excess)
     if walk.has_room(turn.subqueue):
+        if walk.stops_short_of(turn.subqueue):
+            return _not_tried(turn.subqueue.shape)
         for machine in _with_room(turn.subqueue.shape, walk.board.placer.fleet):
             if keeper := kept_for(machine, walk.reserved(turn).reservations):
                 return busy(turn.subqueue.shape, title(keeper))
     return busy(turn.subqueue.shape)
+
+
+def _not_tried(shape: Shape) -> Reason:
+    tried = f"the first {DEPTH_PER_USER} different requests of each user, and {DEPTH:,} in all"
+    return Reason(Code.BUSY, f"it needs {describe(shape)}, but the queue tries only {tried}.")
 
 
 def _with_room(shape: Shape, fleet: Fleet) -> Iterator[Machine]:

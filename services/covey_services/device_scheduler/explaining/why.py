@@ -224,7 +224,7 @@ def _remedy(walk: Walk, own: Turn, excess: Excess | None, first: bool, start: fl
     advice = "Wait, or submit it again with a higher --priority"
     kept = (
         [one.start for one in walk.reserved(own).reservations]
-        if walk.has_room(own.subqueue)
+        if walk.has_room(own.subqueue) and not walk.stops_short_of(own.subqueue)
         else []
     )
     if kept and walk.board.now < min(kept) and max(kept) < math.inf:
