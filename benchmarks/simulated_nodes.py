@@ -97,8 +97,8 @@ async def main() -> None:
         if word == "end":
             end_oldest(int(count))
             continue
-        for _ in range(int(count) // 100):
-            nodes = [Node(len(tasks) + number) for number in range(100)]
+        for left in range(int(count), 0, -100):
+            nodes = [Node(len(tasks) + number) for number in range(min(left, 100))]
             tasks += [asyncio.create_task(keep_connected(url, n.name, n.session)) for n in nodes]
             await asyncio.gather(*(node.joined.wait() for node in nodes))
         print("joined", flush=True)
