@@ -73,6 +73,7 @@ def main() -> None:
         images, labels = test.tensors
         right = network(images.to(device)).argmax(dim=1).cpu() == labels
         print(f"held-out accuracy: {right.float().mean().item():.3f}")
+    del model  # If it outlived the group, freeing it could deadlock with gloo's threads.
     dist.destroy_process_group()
 
 

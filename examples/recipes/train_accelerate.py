@@ -18,4 +18,5 @@ for _ in range(20):
 
 rank, size = accelerator.process_index, accelerator.num_processes
 print(f"rank {rank} of {size} learned {line.weight.item():.2f}")
+accelerator.wait_for_everyone()
 accelerator.end_training()
