@@ -48,10 +48,14 @@ def turns(board: Board, depth: int = DEPTH) -> Iterator[Turn]:
     """The first waiter of each subqueue, in the order in which they are tried."""
 
     def line(user: str) -> Iterator[Turn]:
-        own = islice(board.queue.of_user[user], DEPTH_PER_USER)
-        return _line(board, user, ((one.first, one) for one in own), False)
+        return _line(board, user, ((one.first, one) for one in in_reach(board, user)), False)
 
     return islice(_merged(board, line), depth)
+
+
+def in_reach(board: Board, user: str) -> Iterator[Subqueue]:
+    """Those of a user's subqueues that get a turn."""
+    return islice(board.queue.of_user[user], DEPTH_PER_USER)
 
 
 def last(waiter: Waiter, subqueue: Subqueue) -> Turn:

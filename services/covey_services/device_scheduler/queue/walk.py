@@ -1,7 +1,6 @@
 """One pass down the queue: who may start, and what is kept for those who may not."""
 
 import math
-from itertools import islice
 from typing import NamedTuple
 
 from covey_schemas.allocations import AllocationGranted
@@ -10,7 +9,7 @@ from covey_schemas.resources import Slot
 from covey_services.device_scheduler.placement.shapes import Shape, SlotGroup
 from covey_services.device_scheduler.queue.amounts import Amounts
 from covey_services.device_scheduler.queue.board import Board
-from covey_services.device_scheduler.queue.order import DEPTH, DEPTH_PER_USER, Turn
+from covey_services.device_scheduler.queue.order import DEPTH, Turn, in_reach
 from covey_services.device_scheduler.queue.reservation import Reservation, Reserved, reserve
 from covey_services.device_scheduler.queue.standing import Excess, Promises
 from covey_services.device_scheduler.queue.waiting import CLAIMING, Subqueue, Tier
@@ -83,7 +82,7 @@ class Walk:
 
     def stops_short_of(self, subqueue: Subqueue) -> bool:
         """Whether too many requests are ahead for it to be tried. Pass over those first."""
-        own = islice(self.board.queue.of_user[subqueue.user], DEPTH_PER_USER)
+        own = in_reach(self.board, subqueue.user)
         return len(self.passed) >= DEPTH or not any(one is subqueue for one in own)
 
     def grant(self, turn: Turn, shape: Shape | None = None) -> AllocationGranted | None:
